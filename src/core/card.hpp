@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/sm_range.hpp"
+
+namespace cotenant {
+
+struct Card {
+  int index = 0;     // as nvidia-smi numbers it
+  std::string uuid;  // "GPU-..."
+  std::string model;
+  std::uint64_t memory_bytes = 0;
+  double power_limit_watts = 0;  // 0 when unknown
+  std::vector<int> group_sms;    // the driver's split by kSmsPerGroup, then its remainder if there is one
+
+  [[nodiscard]] int groups() const { return static_cast<int>(group_sms.size()); }
+  [[nodiscard]] int sms(SmRange range = kWholeCard) const;
+};
+
+}  // namespace cotenant

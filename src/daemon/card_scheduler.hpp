@@ -1,0 +1,69 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/card.hpp"
+#include "core/job.hpp"
+#include "device/usage_meter.hpp"
+#include "protocol/job_block.hpp"
+
+namespace cotenant {
+
+struct JobShare {
+  SmRange sms;
+  bool busy = false;
+  std::string reason;               // one sentence
+  std::optional<double> speed;      // measured, over its speed alone
+  std::optional<double> resize_ms;  // from the last resize until a launch used it
+  Profile profile;
+};
+
+struct TrialReport {
+  std::vector<int> sms;  // in the order of CardReport::busy_jobs
+  std::vector<double> speeds;
+  bool chosen = false;
+};
+
+struct CardReport {
+  bool settled = true;
+  std::optional<double> settle_s;  // from the busy jobs' all being busy until the split was chosen
+  std::vector<JobId> busy_jobs;
+  std::vector<TrialReport> trials;
+};
+
+// Runs the planner for one card: reads the jobs' blocks, makes the measurements that the planner asks for,
+// and publishes its grants. It holds no policy and has no thread.
+class CardScheduler {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  CardScheduler(Card card, UsageMeter& meter);
+  ~CardScheduler();
+
+  // Throws UserError if the card cannot give `need` beside the shares that other jobs were promised.
+  void check(std::optional<JobId> id, SmNeed need) const;
+
+  // These three publish new grants before they return. The block must stay mapped until `remove`.
+  void add(JobId id, JobBlock& block, std::optional<SmNeed> need, Profile remembered, Clock::time_point now);
+  void resize(JobId id, std::optional<SmNeed> need, Clock::time_point now);
+  void remove(JobId id, Clock::time_point now);
+
+  // Drops all that was measured, so that the next plan starts from nothing.
+  void forget(Clock::time_point now);
+
+  // Returns how soon to call it again. Call it after each of the above too.
+  Clock::duration tick(Clock::time_point now);
+
+  [[nodiscard]] JobShare share(JobId id) const;
+  [[nodiscard]] CardReport report() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace cotenant

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "core/job.hpp"
+
+namespace cotenant {
+
+// Reads what a whole card used between two moments. What the card or the user's rights do not offer stays empty.
+class UsageMeter {
+ public:
+  virtual ~UsageMeter() = default;
+  virtual void start() = 0;
+  virtual Usage finish() = 0;
+};
+
+}  // namespace cotenant

@@ -1,0 +1,36 @@
+// How a program gives the emulated GPU its kernels.
+//
+// The emulator runs no device code. For a kernel NAME it calls the program's exported C function
+// `emulated_cost_NAME` when the kernel starts and `emulated_run_NAME` when it ends. Without the first the kernel
+// takes a few microseconds; without the second it does nothing.
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+namespace emulator {
+
+struct Launch {
+  std::array<unsigned, 3> grid;
+  std::array<unsigned, 3> block;
+  void** arguments;  // device pointers are host pointers here
+  int sms;           // of the context that runs it
+
+  template <class T>
+  [[nodiscard]] T argument(std::size_t index) const {
+    return *static_cast<const T*>(arguments[index]);
+  }
+};
+
+// A kernel ends when it has had all three.
+struct Cost {
+  double sm_seconds = 0;      // arithmetic, as time on one SM
+  double bytes = 0;           // memory traffic
+  double seconds = 0;         // time that no share shortens
+  bool grid_barrier = false;  // its blocks wait for each other, so it hangs where they are not all resident
+};
+
+using CostFunction = Cost(const Launch&);
+using RunFunction = void(const Launch&);
+
+}  // namespace emulator

@@ -5,8 +5,8 @@
 namespace cotenant {
 
 int Card::sms(SmRange range) const {
-  const int end = range.is_whole_card() ? groups() : range.end;
-  return std::accumulate(group_sms.begin() + range.first, group_sms.begin() + end, 0);
+  const auto [first, end] = spelled_out(range);
+  return std::accumulate(group_sms.begin() + first, group_sms.begin() + end, 0);
 }
 
 }  // namespace cotenant

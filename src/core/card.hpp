@@ -18,6 +18,12 @@ struct Card {
 
   [[nodiscard]] int groups() const { return static_cast<int>(group_sms.size()); }
   [[nodiscard]] int sms(SmRange range = kWholeCard) const;
+
+  // Between the two ways to say "every SM": as groups, and as no partition.
+  [[nodiscard]] SmRange spelled_out(SmRange range) const {
+    return range.is_whole_card() ? SmRange::of(0, groups()) : range;
+  }
+  [[nodiscard]] SmRange simplified(SmRange range) const { return range.groups() == groups() ? kWholeCard : range; }
 };
 
 }  // namespace cotenant

@@ -61,6 +61,7 @@ struct alignas(64) ProcessSlot {
   std::atomic<std::uint64_t> widened_launches;  // ran on the whole card because they could not fit the share
   std::atomic<std::uint64_t> unmoved_graphs;    // launches of graphs that cannot follow the share
   std::atomic<std::uint32_t> held_threads;
+  std::atomic<std::uint32_t> waiting_threads;  // inside a call that waits for the GPU
   std::atomic<std::uint32_t> unfinished_marks;
   std::atomic<std::uint32_t> applied_epoch;  // the latest grant that a launch has used
   std::atomic<std::int64_t> applied_at_ns;   // when one first did, by CLOCK_MONOTONIC
@@ -76,7 +77,7 @@ struct JobBlock {
 
   std::uint64_t magic;
   std::uint32_t version;
-  std::uint32_t groups;   // Card::groups()
+  std::uint32_t groups;    // Card::groups()
   std::uint32_t grace_ms;  // how long a dying process drains before it asks for terminate_client
   std::array<std::uint8_t, 16> card_uuid;
 

@@ -1,0 +1,35 @@
+#include "core/plan.hpp"
+
+#include <stdexcept>
+
+namespace cotenant {
+namespace {
+
+void require(bool condition, const char* fault) {
+  if (!condition) throw std::logic_error(std::string("invalid plan: ") + fault);
+}
+
+}  // namespace
+
+void validate(const Plan& plan, const Snapshot& snapshot) {
+  require(plan.assignments.size() == snapshot.jobs.size(), "a job has no assignment");
+  const bool measures_one_job = plan.question == Question::baseline || plan.question == Question::curve_point;
+  std::vector<bool> promised(snapshot.card.group_sms.size());
+  for (std::size_t i = 0; i < snapshot.jobs.size(); ++i) {
+    const JobView& job = snapshot.jobs[i];
+    const auto& [sms, held, reason] = plan.assignments[i];
+    require(sms == kWholeCard || (sms.first < sms.end && sms.end <= snapshot.card.groups()), "a range is off the card");
+    require(!reason.empty(), "an assignment has no reason");
+    require(!held || (measures_one_job && !job.need && job.id != plan.subject), "a job is held for nothing");
+    if (!job.need) continue;
+    require(snapshot.card.sms(sms) >= job.need->min, "a job has less than its share");
+    if (job.activity == Activity::idle) continue;
+    const SmRange groups = snapshot.card.spelled_out(sms);
+    for (int group = groups.first; group < groups.end; ++group) {
+      require(!promised[group], "two promised shares overlap");
+      promised[group] = true;
+    }
+  }
+}
+
+}  // namespace cotenant

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/snapshot.hpp"
+
+namespace cotenant {
+
+// What the planner wants to learn from running a plan.
+enum class Question : std::uint8_t {
+  none,
+  baseline,     // the subject's pace and usage alone
+  curve_point,  // the subject's speed alone on its range
+  trial,        // every contender's speed
+};
+
+struct Assignment {
+  SmRange sms;
+  bool held = false;
+  std::string reason;
+};
+
+struct Plan {
+  std::vector<Assignment> assignments;  // in the order of Snapshot::jobs
+  Question question = Question::none;
+  JobId subject = 0;
+  Layout layout;  // the contenders' ranges before any are lent; empty while no split can be chosen
+};
+
+// Throws std::logic_error if the plan leaves the card, breaks a promised share or holds a job for no reason.
+void validate(const Plan& plan, const Snapshot& snapshot);
+
+}  // namespace cotenant

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "core/card.hpp"
+#include "core/job.hpp"
+
+namespace cotenant {
+
+enum class Activity : std::uint8_t {
+  idle,
+  pausing,  // out of work for a moment, as between two steps: its SMs are lent, but it still counts as a tenant
+  busy,
+};
+
+struct JobView {
+  JobId id = 0;
+  std::optional<SmNeed> need;
+  Activity activity = Activity::idle;
+  bool has_baseline = false;  // its pace alone is known, so its speed beside others can be measured
+  bool may_run_alone = true;  // it has not used up its time for being measured alone
+  Profile profile;
+
+  // Whether the planner chooses its share.
+  [[nodiscard]] bool is_contender() const { return !need && activity != Activity::idle; }
+};
+
+// A range for each contender, in the order of Snapshot::jobs.
+using Layout = std::vector<SmRange>;
+
+struct Trial {
+  Layout layout;
+  std::vector<double> speeds;  // each contender's, over its speed alone
+  int windows = 1;             // how many measurements `speeds` averages
+};
+
+// What has been measured of one set of contenders running together.
+struct Search {
+  std::vector<Trial> trials;
+  double seconds = 0;            // spent measuring so far
+  std::optional<Layout> chosen;  // by the last plan that asked for no measurement
+};
+
+struct Snapshot {
+  Card card;
+  std::vector<JobView> jobs;
+  Search search;
+};
+
+}  // namespace cotenant

@@ -1,0 +1,72 @@
+#include "daemon/probe_run.hpp"
+
+#include <algorithm>
+
+namespace cotenant {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A thread may wait for the GPU for ever, so a held job need never look drained.
+constexpr auto kDrainLimit = 500ms;
+constexpr auto kWeighingWindow = 15ms;
+// Enough for a few kernels of a second each.
+constexpr auto kTimeLimit = 8s;
+
+std::chrono::nanoseconds window_for(Question question) {
+  switch (question) {
+    case Question::curve_point:
+      return 30ms;
+    case Question::baseline:
+    case Question::trial:
+      return 110ms;  // NVML's counters need a tenth of a second
+    case Question::none:
+      break;
+  }
+  return 1s;
+}
+
+}  // namespace
+
+Probe::Probe(Question question, std::vector<Tenant*> watched, std::vector<Tenant*> held, UsageMeter& meter,
+             Clock::time_point now)
+    : question_(question), watched_(std::move(watched)), held_(std::move(held)), meter_(&meter), began_(now) {
+  for (Tenant* tenant : watched_) tenant->window.clear();
+}
+
+Probe::Outcome Probe::advance(Clock::time_point now) {
+  if (now - began_ > kTimeLimit) return Outcome::timed_out;
+  if (stage_ == Stage::draining) {
+    if (now - began_ < kDrainLimit && !std::ranges::all_of(held_, &Tenant::is_drained)) return Outcome::running;
+    stage_ = question_ == Question::baseline ? Stage::weighing : Stage::starting;
+    if (stage_ == Stage::weighing) set_watch(Watch::kernels, now);
+  }
+  if (stage_ == Stage::weighing) {
+    if (!all_cover(kWeighingWindow)) return Outcome::running;
+    // Timing every kernel slows a launch-bound program, so its pace is taken afterwards.
+    set_watch(Watch::progress, now);
+    stage_ = Stage::starting;
+  }
+  if (stage_ == Stage::starting) {
+    if (std::ranges::any_of(watched_, [](const Tenant* tenant) { return tenant->window.empty(); })) {
+      return Outcome::running;
+    }
+    for (Tenant* tenant : watched_) tenant->window.clear();
+    if (question_ == Question::baseline) meter_->start();
+    stage_ = Stage::measuring;
+  }
+  if (!all_cover(window_for(question_))) return Outcome::running;
+  if (question_ == Question::baseline) usage_ = meter_->finish();
+  return Outcome::measured;
+}
+
+void Probe::set_watch(Watch watch, Clock::time_point now) {
+  for (Tenant* tenant : watched_) tenant->publish(tenant->grant().sms, watch, false, now);
+}
+
+bool Probe::all_cover(std::chrono::nanoseconds length) const {
+  return std::ranges::all_of(
+      watched_, [&](const Tenant* tenant) { return tenant->window.covers(length) && tenant->window.pace(); });
+}
+
+}  // namespace cotenant

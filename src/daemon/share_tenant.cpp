@@ -1,0 +1,101 @@
+#include "daemon/share_tenant.hpp"
+
+#include <algorithm>
+#include <span>
+
+#include "protocol/futex.hpp"
+
+namespace cotenant {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kPausingAfter = 25ms;
+constexpr auto kIdleAfter = 250ms;
+// Renewed at every tick, so this is how long a hold outlives the daemon.
+constexpr auto kHoldLease = 500ms;
+
+std::span<const ProcessSlot> used_slots(const JobBlock& block) {
+  return std::span(block.slots).first(std::min<std::size_t>(block.slots_used, JobBlock::kSlots));
+}
+
+}  // namespace
+
+Tenant::Tenant(JobId job, JobBlock& block, std::optional<SmNeed> stated, Profile remembered, Clock::time_point now)
+    : id(job),
+      need(stated),
+      profile(std::move(remembered)),
+      alone_credit(),
+      block_(&block),
+      grant_(block.grant),
+      worked_at_(now - kIdleAfter) {}
+
+bool Tenant::observe(Clock::time_point now) {
+  std::uint64_t launches = 0;
+  bool held = false;
+  drained_ = true;
+  int index = 0;
+  for (const ProcessSlot& slot : used_slots(*block_)) {
+    launches += slot.launches;
+    read_marks(index++);
+    if (slot.pid == 0) continue;
+    held |= slot.held_threads > 0;
+    drained_ &= slot.unfinished_marks == 0 && slot.waiting_threads == 0;
+  }
+  drained_ &= launches == launches_;
+  launches_ = launches;
+  if (held || !drained_) worked_at_ = now;
+  if (grant_.held) block_->hold_until_ns = (now + kHoldLease).time_since_epoch() / 1ns;
+  resize_ms_ = resize_ms();
+
+  const auto quiet = now - worked_at_;
+  const Activity before = activity_;
+  activity_ = Activity::idle;
+  if (quiet < kIdleAfter) activity_ = quiet < kPausingAfter ? Activity::busy : Activity::pausing;
+  return activity_ != before;
+}
+
+void Tenant::read_marks(int slot) {
+  const ProcessSlot& source = block_->slots.at(slot);
+  const std::uint64_t written = source.marks_written;
+  std::uint64_t& read = marks_read_.at(slot);
+  // The older half of the ring may be overwritten while we read.
+  if (written - read > ProcessSlot::kMarks / 2) read = written - ProcessSlot::kMarks / 2;
+  for (; read != written; ++read) {
+    const Mark mark = source.marks.at(read % ProcessSlot::kMarks);
+    if (mark.epoch == grant_.epoch) window.add(slot, mark);
+  }
+}
+
+void Tenant::publish(SmRange sms, Watch watch, bool held, Clock::time_point now) {
+  Grant next{.sms = sms, .watch = watch, .held = held, .epoch = grant_.epoch};
+  if (next == grant_) return;
+  ++next.epoch;
+  grant_ = next;
+  window.clear();
+  if (held) block_->hold_until_ns = (now + kHoldLease).time_since_epoch() / 1ns;
+  block_->grant = next;
+  ++block_->grant_futex;
+  futex_wake(block_->grant_futex);
+}
+
+void Tenant::time_resize(Clock::time_point received) {
+  resized_at_ = received;
+  resize_epoch_ = grant_.epoch;
+  resize_ms_.reset();
+}
+
+std::optional<double> Tenant::resize_ms() const {
+  if (resize_ms_ || !resized_at_) return resize_ms_;
+  std::optional<double> soonest;
+  for (const ProcessSlot& slot : used_slots(*block_)) {
+    if (static_cast<std::int32_t>(slot.applied_epoch - resize_epoch_) < 0) continue;
+    const Clock::time_point applied{std::chrono::nanoseconds(slot.applied_at_ns)};
+    // A resize that changed nothing was in use at once.
+    const double delay = std::max(0.0, std::chrono::duration<double, std::milli>(applied - *resized_at_).count());
+    soonest = std::min(soonest.value_or(delay), delay);
+  }
+  return soonest;
+}
+
+}  // namespace cotenant

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <optional>
+#include <string>
+
+#include "core/snapshot.hpp"
+#include "daemon/progress_window.hpp"
+#include "protocol/job_block.hpp"
+
+namespace cotenant {
+
+// The scheduler's end of one job's block, and what it has measured of that job.
+class Tenant {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  Tenant(JobId job, JobBlock& block, std::optional<SmNeed> stated, Profile remembered, Clock::time_point now);
+
+  // Reads the block. Returns whether the job's activity changed.
+  bool observe(Clock::time_point now);
+  void publish(SmRange sms, Watch watch, bool held, Clock::time_point now);
+  void time_resize(Clock::time_point received);
+
+  [[nodiscard]] const Grant& grant() const { return grant_; }
+  [[nodiscard]] Activity activity() const { return activity_; }
+  [[nodiscard]] bool is_drained() const { return drained_; }
+  [[nodiscard]] std::optional<double> resize_ms() const;
+
+  JobId id;
+  std::optional<SmNeed> need;
+  Profile profile;
+  std::string reason;
+  ProgressWindow window;  // of marks under the present grant
+  std::optional<double> baseline;
+  std::optional<double> speed;
+  Clock::duration alone_credit;  // how much longer others may be held for its sake
+
+ private:
+  void read_marks(int slot);
+
+  JobBlock* block_;
+  Grant grant_;
+  Activity activity_ = Activity::idle;
+  bool drained_ = true;
+  std::uint64_t launches_ = 0;
+  std::array<std::uint64_t, JobBlock::kSlots> marks_read_{};
+  Clock::time_point worked_at_;
+  std::optional<Clock::time_point> resized_at_;
+  std::uint32_t resize_epoch_ = 0;
+  std::optional<double> resize_ms_;
+};
+
+}  // namespace cotenant

@@ -1,0 +1,23 @@
+// The planner's stage for jobs with no stated needs: which split of the arena gets the most done.
+//
+// The model proposes a split, and measured trials climb from there one group at a time. A model alone
+// would not do: a memory-bound job on a few SMs too many slows its neighbour far beyond any simple account.
+#pragma once
+
+#include <span>
+
+#include "core/snapshot.hpp"
+
+namespace cotenant {
+
+// Of N contenders, none should fall below this over N of its speed alone.
+inline constexpr double kFloor = 0.8;
+
+struct Balance {
+  Layout layout;
+  bool is_trial = false;  // measure it and ask again
+};
+
+[[nodiscard]] Balance balance(const Card& card, SmRange arena, std::span<const JobView> jobs, const Search& search);
+
+}  // namespace cotenant

@@ -1,0 +1,17 @@
+// A first guess at how fast jobs run together. It only picks where measuring starts.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "core/snapshot.hpp"
+
+namespace cotenant {
+
+// Read off the profile's curve. With no points, speed is taken to follow the SM count.
+[[nodiscard]] double speed_alone(const Card& card, const Profile& profile, double sms);
+
+// Jobs on the same groups divide them evenly; then all slow down together until bandwidth and power suffice.
+[[nodiscard]] std::vector<double> predict_speeds(const Card& card, std::span<const JobView> jobs, const Layout& layout);
+
+}  // namespace cotenant

@@ -1,0 +1,141 @@
+#include "policy/planner.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "policy/balance.hpp"
+#include "policy/shares.hpp"
+
+namespace cotenant {
+namespace {
+
+std::string reason_for_share(const Card& card, const JobView& job, SmRange range) {
+  const SmNeed need = job.need.value();
+  std::string reason = need.min == need.max ? fmt::format("asked for {} SMs", need.min)
+                                            : fmt::format("asked for {} to {} SMs", need.min, need.max);
+  if (card.sms(range) > need.max) reason += ", rounded up to a size that the card can give";
+  if (job.activity != Activity::busy) reason += "; others may borrow them while it is idle";
+  return reason;
+}
+
+std::optional<double> throughput(const Search& search, const Layout& layout) {
+  const auto trial = std::ranges::find(search.trials, layout, &Trial::layout);
+  if (trial == search.trials.end()) return std::nullopt;
+  return std::reduce(trial->speeds.begin(), trial->speeds.end());
+}
+
+// Fills in the jobs that have no stated need.
+class ArenaPlanner {
+ public:
+  ArenaPlanner(const Snapshot& snapshot, SmRange arena, Plan& plan) : snapshot_(snapshot), arena_(arena), plan_(plan) {
+    for (std::size_t i = 0; i < snapshot.jobs.size(); ++i) {
+      if (!snapshot.jobs[i].is_contender()) continue;
+      contenders_.push_back(snapshot.jobs[i]);
+      assignments_.push_back(&plan.assignments[i]);
+    }
+  }
+
+  void run() {
+    if (contenders_.size() < 2) {
+      share_all(is_whole_card() ? "the only busy job, so it has the whole card" : "has all that was not promised");
+    } else if (std::cmp_greater(contenders_.size(), arena_.groups())) {
+      share_all("shares its SMs: there are more busy jobs than groups of SMs");
+    } else if (!measure_alone()) {
+      split();
+    }
+  }
+
+ private:
+  [[nodiscard]] bool is_whole_card() const { return arena_.groups() == snapshot_.card.groups(); }
+
+  void share_all(const std::string& reason) {
+    for (Assignment* assignment : assignments_) *assignment = {snapshot_.card.simplified(arena_), false, reason};
+  }
+
+  // Returns whether some job is not known well enough to try a split.
+  bool measure_alone() {
+    if (std::ranges::any_of(contenders_, [](const JobView& job) { return !job.has_baseline && !job.may_run_alone; })) {
+      share_all("shares its SMs until the jobs are steady enough to measure");
+      return true;
+    }
+    // A quarter of the card about saturates its memory, so one point there tells the two kinds of job apart.
+    const SmRange quarter = SmRange::of(0, std::max(1, snapshot_.card.groups() / 4));
+    for (std::size_t i = 0; i < contenders_.size(); ++i) {
+      const JobView& job = contenders_[i];
+      const bool wants_curve = is_whole_card() && job.may_run_alone && job.profile.speed_at_sms.empty();
+      if (job.has_baseline && !wants_curve) continue;
+      share_all("held for a moment while another job is measured alone");
+      for (Assignment* assignment : assignments_) assignment->held = true;
+      *assignments_[i] = {job.has_baseline ? quarter : snapshot_.card.simplified(arena_), false,
+                          "being measured alone"};
+      plan_.question = job.has_baseline ? Question::curve_point : Question::baseline;
+      plan_.subject = job.id;
+      return true;
+    }
+    return false;
+  }
+
+  void split() {
+    const auto [layout, is_trial] = balance(snapshot_.card, arena_, contenders_, snapshot_.search);
+    plan_.layout = layout;
+    plan_.question = is_trial ? Question::trial : Question::none;
+    const std::string reason = is_trial ? "trying this share, to measure it" : verdict(layout);
+    for (std::size_t i = 0; i < contenders_.size(); ++i) {
+      const SmRange range = is_trial ? layout[i] : with_loans(layout, i);
+      *assignments_[i] = {snapshot_.card.simplified(range), false,
+                          range == layout[i] ? reason : "borrows the SMs of a job that is pausing"};
+    }
+  }
+
+  // A busy job's range, stretched up to its nearest busy neighbours.
+  [[nodiscard]] SmRange with_loans(const Layout& layout, std::size_t borrower) const {
+    const SmRange own = layout[borrower];
+    if (contenders_[borrower].activity != Activity::busy) return own;
+    SmRange range = arena_;
+    for (std::size_t i = 0; i < layout.size(); ++i) {
+      if (contenders_[i].activity != Activity::busy || layout[i] == own) continue;
+      if (layout[i].first < own.first) range.first = std::max(range.first, std::min(layout[i].end, own.first));
+      if (layout[i].end > own.end) range.end = std::min(range.end, std::max(layout[i].first, own.end));
+    }
+    return range;
+  }
+
+  [[nodiscard]] std::string verdict(const Layout& layout) const {
+    const Layout shared(layout.size(), arena_);
+    const std::optional<double> chosen = throughput(snapshot_.search, layout);
+    const std::optional<double> plain = throughput(snapshot_.search, shared);
+    if (!chosen || !plain) return "shares its SMs: the jobs' progress could not be measured";
+    if (layout == shared) return fmt::format("shares its SMs: no split clearly beat that (throughput {:.2f})", *plain);
+    return fmt::format("this split measured a throughput of {:.2f}, and plain sharing {:.2f}{}", *chosen, *plain,
+                       *chosen < *plain ? " but starved a job" : "");
+  }
+
+  const Snapshot& snapshot_;
+  SmRange arena_;
+  Plan& plan_;
+  std::vector<JobView> contenders_;
+  std::vector<Assignment*> assignments_;
+};
+
+}  // namespace
+
+Plan make_plan(const Snapshot& snapshot) {
+  const Shares shares = place_shares(snapshot);
+  Plan plan;
+  for (std::size_t i = 0; i < snapshot.jobs.size(); ++i) {
+    const JobView& job = snapshot.jobs[i];
+    plan.assignments.push_back(
+        job.need ? Assignment{shares.ranges[i], false, reason_for_share(snapshot.card, job, shares.ranges[i])}
+                 : Assignment{snapshot.card.simplified(shares.arena), false, "idle; it starts on these SMs"});
+  }
+  ArenaPlanner(snapshot, shares.arena, plan).run();
+  for (std::size_t i = 0; shares.overbooked && i < snapshot.jobs.size(); ++i) {
+    if (!snapshot.jobs[i].need) plan.assignments[i].reason = "every SM is promised, so it shares the card's last group";
+  }
+  return plan;
+}
+
+}  // namespace cotenant

@@ -1,0 +1,111 @@
+#include "policy/shares.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+namespace cotenant {
+namespace {
+
+// Shares are stacked from the card's first group. The last group has an odd size, so one share may
+// instead hang from the top: that is how 32 and 100 SMs both fit a card of 132.
+struct Packing {
+  std::vector<int> groups;
+  std::optional<std::size_t> top;
+};
+
+int groups_for(const Card& card, int sms, bool from_top) {
+  const int all = card.groups();
+  int count = 1;
+  while (count < all && card.sms(from_top ? SmRange::of(all - count, all) : SmRange::of(0, count)) < sms) ++count;
+  return count;
+}
+
+// The packing that rounds up least.
+std::optional<Packing> pack(const Card& card, std::span<const SmNeed> needs) {
+  if (std::ranges::any_of(needs, [&](SmNeed need) { return need.min > card.sms(); })) return std::nullopt;
+  std::optional<Packing> best;
+  int least_sms = std::numeric_limits<int>::max();
+  const auto consider = [&](std::optional<std::size_t> top) {
+    Packing packing{.top = top};
+    for (std::size_t i = 0; i < needs.size(); ++i) packing.groups.push_back(groups_for(card, needs[i].min, i == top));
+    const int total = std::reduce(packing.groups.begin(), packing.groups.end());
+    // A stacked share was sized in ordinary groups, so it cannot count on the odd one.
+    if (total > card.groups() - (top || needs.empty() ? 0 : 1)) return;
+    const int sms = total * card.group_sms.front() + (top ? card.group_sms.back() - card.group_sms.front() : 0);
+    if (sms < least_sms) {
+      least_sms = sms;
+      best = std::move(packing);
+    }
+  };
+  consider(std::nullopt);
+  for (std::size_t top = 0; top < needs.size(); ++top) consider(top);
+  return best;
+}
+
+// Deals out the unpromised groups in turn, to the jobs that may grow and to the contenders' arena.
+void grow(Packing& packing, const Snapshot& snapshot, std::span<const JobView* const> owners) {
+  const auto contenders = static_cast<int>(std::ranges::count_if(snapshot.jobs, &JobView::is_contender));
+  int spare = snapshot.card.groups();
+  for (std::size_t i = 0; i < owners.size(); ++i) {
+    if (owners[i]->activity != Activity::idle) spare -= packing.groups[i];
+  }
+  for (bool grew = true; grew;) {
+    grew = false;
+    spare -= contenders;
+    for (std::size_t i = 0; i < owners.size() && spare > 0; ++i) {
+      const int most = groups_for(snapshot.card, owners[i]->need.value().max, i == packing.top);
+      if (owners[i]->activity == Activity::idle || packing.groups[i] >= most) continue;
+      ++packing.groups[i];
+      --spare;
+      grew = true;
+    }
+  }
+}
+
+}  // namespace
+
+bool shares_fit(const Card& card, std::span<const SmNeed> needs) { return pack(card, needs).has_value(); }
+
+Shares place_shares(const Snapshot& snapshot) {
+  const Card& card = snapshot.card;
+  std::vector<const JobView*> owners;
+  std::vector<SmNeed> needs;
+  for (const JobView& job : snapshot.jobs) {
+    if (!job.need) continue;
+    owners.push_back(&job);
+    needs.push_back(*job.need);
+  }
+  Packing packing = pack(card, needs).value();
+  grow(packing, snapshot, owners);
+
+  Shares shares{.ranges = std::vector<SmRange>(snapshot.jobs.size()), .arena = card.spelled_out(kWholeCard)};
+  int next = 0;
+  // Busy shares lie at the ends, so that all that can be lent is one range.
+  for (const Activity activity : {Activity::busy, Activity::pausing, Activity::idle}) {
+    for (std::size_t i = 0; i < owners.size(); ++i) {
+      if (owners[i]->activity != activity) continue;
+      const int count = packing.groups[i];
+      const bool on_top = i == packing.top;
+      int first = on_top ? card.groups() - count : next;
+      // An idle job's groups may have gone to one that grew.
+      if (!on_top && activity == Activity::idle) first = std::min(first, card.groups() - 1 - count);
+      const SmRange range = SmRange::of(first, first + count);
+      shares.ranges[owners[i] - snapshot.jobs.data()] = card.simplified(range);
+      if (!on_top) next += count;
+      if (activity != Activity::busy) continue;
+      if (on_top) {
+        shares.arena.end = range.first;
+      } else {
+        shares.arena.first = range.end;
+      }
+    }
+  }
+  if (shares.arena.groups() <= 0) {
+    shares.arena = SmRange::of(card.groups() - 1, card.groups());
+    shares.overbooked = true;
+  }
+  return shares;
+}
+
+}  // namespace cotenant

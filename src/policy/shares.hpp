@@ -1,0 +1,22 @@
+// The planner's first stage: the shares that users asked for.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "core/snapshot.hpp"
+
+namespace cotenant {
+
+struct Shares {
+  std::vector<SmRange> ranges;  // in the order of Snapshot::jobs; meaningful for jobs with a need
+  SmRange arena;                // what is left for the others, as groups
+  bool overbooked = false;      // nothing was left, so the arena overlaps a promised share
+};
+
+[[nodiscard]] bool shares_fit(const Card& card, std::span<const SmNeed> needs);
+
+// The needs must fit. Idle jobs' shares lie inside the arena, which is how they are lent.
+[[nodiscard]] Shares place_shares(const Snapshot& snapshot);
+
+}  // namespace cotenant

@@ -1,0 +1,17 @@
+# Uncompressed, so that the preload library can read the PTX; older cards compile that PTX when they load it.
+set(fatbin ${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin)
+add_custom_command(
+  OUTPUT ${fatbin}
+  COMMAND ${NVCC} --fatbin --no-compress -std=c++20 -gencode arch=compute_90,code=sm_90
+          -gencode arch=compute_75,code=compute_75 -o ${fatbin} ${CMAKE_CURRENT_SOURCE_DIR}/native/kernels.cu
+  DEPENDS native/kernels.cu native/shapes.hpp
+  VERBATIM)
+set_source_files_properties(native/gpu.cpp PROPERTIES OBJECT_DEPENDS ${fatbin} COMPILE_DEFINITIONS KERNELS_FATBIN="${fatbin}")
+
+file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
+add_executable(cotenant-workload ${sources} ${fatbin})
+target_include_directories(cotenant-workload PRIVATE ${PROJECT_SOURCE_DIR}/tests/emulator/include)
+target_link_libraries(cotenant-workload PRIVATE cuda_headers ${CMAKE_DL_LIBS})
+set_target_properties(cotenant-workload PROPERTIES ENABLE_EXPORTS ON)  # the emulated GPU looks its kernels up by name
+
+add_test(NAME bench_figures COMMAND pytest ${CMAKE_CURRENT_SOURCE_DIR}/tests/test_figures.py)

@@ -1,0 +1,1 @@
+"""Benchmarks for cotenant. Run them through scripts/bench."""

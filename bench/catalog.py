@@ -1,0 +1,95 @@
+"""The workloads, and the pairs of them that are measured."""
+
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+BIN = ROOT / "build" / "bin"
+
+
+@dataclass(frozen=True)
+class Workload:
+    native: bool
+    gib: float  # of GPU memory with its context, roughly; it decides how many start at once
+
+
+WORKLOADS = {
+    "stream": Workload(native=False, gib=2),
+    "decode": Workload(native=False, gib=7.5),
+    "gemm": Workload(native=False, gib=2),
+    "sgemm": Workload(native=False, gib=1.2),
+    "bert_infer": Workload(native=False, gib=1.3),
+    "torch_launches": Workload(native=False, gib=0.7),
+    "stencil": Workload(native=True, gib=1),
+    "paths": Workload(native=True, gib=0.7),
+    "elimination": Workload(native=True, gib=0.6),
+    "backprojection": Workload(native=True, gib=0.6),
+    "matmul": Workload(native=True, gib=0.7),
+    "histogram": Workload(native=True, gib=0.8),
+    "launches": Workload(native=True, gib=0.6),
+    "resnet_train": Workload(native=False, gib=7.5),
+    "bert_train": Workload(native=False, gib=9),
+}
+LAUNCH_BOUND = ("launches", "torch_launches")
+
+
+def workload_of(program: str) -> str:
+    """A program is a workload's name, with '.2' after it for the second of two alike."""
+    return program.removesuffix(".2")
+
+
+def command_of(program: str) -> list[str]:
+    name = workload_of(program)
+    if WORKLOADS[name].native:
+        return [str(BIN / "cotenant-workload"), name]
+    return [sys.executable, "-m", "bench.torch_workloads", name]
+
+
+def gib_of(programs: Iterable[str]) -> float:
+    return sum(WORKLOADS[workload_of(program)].gib for program in programs)
+
+
+@dataclass(frozen=True)
+class Pair:
+    first: str
+    second: str
+    headline: bool = False  # is swept over fixed splits and percentages, and counts in the geometric means
+
+    @property
+    def name(self) -> str:
+        return f"{self.first}+{self.second}"
+
+    @property
+    def programs(self) -> tuple[str, str]:
+        return self.first, self.second if self.second != self.first else f"{self.second}.2"
+
+
+PAIRS = (
+    Pair("stream", "sgemm", headline=True),
+    Pair("stream", "gemm", headline=True),
+    Pair("decode", "gemm", headline=True),
+    Pair("decode", "bert_train", headline=True),
+    Pair("decode", "resnet_train", headline=True),
+    Pair("bert_infer", "resnet_train"),
+    Pair("resnet_train", "bert_train"),
+    Pair("resnet_train", "gemm"),
+    Pair("sgemm", "sgemm"),
+    Pair("stencil", "backprojection"),
+    Pair("histogram", "matmul"),
+    Pair("paths", "elimination"),
+    Pair("stencil", "stencil"),
+    Pair("launches", "matmul"),
+)
+
+# PyTorch cannot run on the emulated GPU, so two native pairs stand in for the headline five.
+EMULATED_PAIRS = (
+    Pair("stencil", "backprojection", headline=True),
+    Pair("histogram", "matmul", headline=True),
+    *PAIRS[-3:],
+)
+
+
+def programs_of(pairs: Iterable[Pair]) -> list[str]:
+    return list(dict.fromkeys(program for pair in pairs for program in pair.programs))

@@ -1,0 +1,74 @@
+"""The throughput suite's figures, as a pure function of its rows. A figure whose rows are missing is left out."""
+
+import math
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+Row = Mapping[str, Any]
+
+FLOOR = 0.8 / 2  # of its speed alone, below which neither of two busy jobs may fall
+MIB = 2**20
+PEERS = {
+    "vs_time_slicing": "time_slicing",
+    "vs_mps": "mps",
+    "vs_mps_percentage": "mps_percentage",
+    "vs_best_split": "split",
+}
+
+
+def of_kind(rows: Iterable[Row], kind: str) -> list[Row]:
+    return [row for row in rows if row["kind"] == kind]
+
+
+def best_of(rows: Iterable[Row], mode: str) -> dict[str, Row]:
+    """Each pair's row with the highest throughput under one way of sharing."""
+    return {row["pair"]: row for row in sorted(of_kind(rows, mode), key=throughput)}
+
+
+def throughput(row: Row) -> float:
+    return math.fsum(row["speeds"])
+
+
+def percentile(values: Sequence[float], rank: int) -> float:
+    return sorted(values)[math.ceil(len(values) * rank / 100) - 1]
+
+
+def slowdown(row: Row) -> float:
+    return statistics.median(slowdowns(row))
+
+
+def slowdowns(row: Row) -> list[float]:
+    """The time that each window under cotenant adds to the same work in the bare windows on either side of it."""
+    return [(before + after) / 2 / speed - 1 for before, speed, after in row["windows"]]
+
+
+def pair_figures(rows: Sequence[Row]) -> dict[str, float]:
+    ours, mps = best_of(rows, "cotenant"), best_of(rows, "mps")
+    figures = {}
+    headline = {row["pair"] for row in rows if row.get("headline")}
+    for figure, mode in PEERS.items():
+        theirs = best_of(rows, mode)
+        if headline and headline <= ours.keys() & theirs.keys():
+            ratios = [throughput(ours[pair]) / throughput(theirs[pair]) for pair in sorted(headline)]
+            figures[figure] = statistics.geometric_mean(ratios)
+    if fair := [pair for pair in ours if pair in mps and min(mps[pair]["speeds"]) >= FLOOR]:
+        figures["worst_vs_mps"] = min(throughput(ours[pair]) / throughput(mps[pair]) for pair in fair)
+    if ours:
+        figures["lowest_speed"] = min(min(row["speeds"]) for row in ours.values())
+        figures["settle_s"] = max(row["settle_s"] for row in ours.values())
+        figures["settle_observed_s"] = max(row["settle_observed_s"] for row in ours.values())
+    return figures
+
+
+def compute(rows: Sequence[Row]) -> dict[str, float]:
+    memory = of_kind(rows, "memory")
+    worst_of = {
+        "solo_overhead": [slowdown(row) for row in of_kind(rows, "solo")],
+        "confined_overhead": [slowdown(row) for row in of_kind(rows, "confined")],
+        "resize_ms": [percentile(row["resize_ms"], 99) for row in of_kind(rows, "resize")],
+        "added_host_mib": [(row["cotenant"]["host_bytes"] - row["bare"]["host_bytes"]) / MIB for row in memory],
+        "added_gpu_mib": [(row["cotenant"]["gpu_bytes"] - row["bare"]["gpu_bytes"]) / MIB for row in memory],
+        "daemon_cpu": [row["cpu_s"] / row["wall_s"] for row in of_kind(rows, "daemon")],
+    }
+    return pair_figures(rows) | {figure: max(values) for figure, values in worst_of.items() if values}

@@ -1,0 +1,87 @@
+#include "gpu.hpp"
+
+#include <dlfcn.h>
+
+#include <stdexcept>
+#include <string>
+
+#include "shapes.hpp"
+
+asm(".pushsection .rodata\n.balign 16\nkernels_fatbin:\n.incbin \"" KERNELS_FATBIN "\"\n.popsection");
+extern "C" [[gnu::visibility("hidden")]] const char kernels_fatbin;
+
+namespace bench {
+namespace {
+
+void* driver_symbol(const char* name) {
+  static void* const library = dlopen("libcuda.so.1", RTLD_NOW);
+  if (library == nullptr) throw std::runtime_error("no NVIDIA driver; install one, or run under scripts/emulated");
+  void* symbol = dlsym(library, name);
+  if (symbol == nullptr) throw std::runtime_error(std::string("the NVIDIA driver lacks ") + name + "; update it");
+  return symbol;
+}
+
+void check(CUresult result, const char* name) {
+  if (result != CUDA_SUCCESS) throw std::runtime_error(std::string(name) + " failed with " + std::to_string(result));
+}
+
+}  // namespace
+
+// The second macro sees the name after cuda.h has added its version suffix.
+#define CALL(name, ...) CALL_VERSIONED(name, __VA_ARGS__)
+#define CALL_VERSIONED(name, ...)                                                        \
+  [&] {                                                                                  \
+    static const auto entry = reinterpret_cast<decltype(&(name))>(driver_symbol(#name)); \
+    check(entry(__VA_ARGS__), #name);                                                    \
+  }()
+
+Gpu::Gpu() {
+  CUcontext context = nullptr;
+  CALL(cuInit, 0);
+  CALL(cuDeviceGet, &device_, 0);
+  CALL(cuDevicePrimaryCtxRetain, &context, device_);
+  CALL(cuCtxSetCurrent, context);
+  CALL(cuModuleLoadData, &module_, &kernels_fatbin);
+  CALL(cuStreamCreate, &stream_, CU_STREAM_DEFAULT);
+}
+
+int Gpu::attribute(CUdevice_attribute which) const {
+  int value = 0;
+  CALL(cuDeviceGetAttribute, &value, which, device_);
+  return value;
+}
+
+CUfunction Gpu::kernel(const char* name) const {
+  CUfunction function = nullptr;
+  CALL(cuModuleGetFunction, &function, module_, name);
+  return function;
+}
+
+Buffer Gpu::allocate(std::size_t bytes) const {
+  Buffer buffer{.bytes = bytes};
+  CALL(cuMemAlloc, &buffer.address, bytes);
+  zero(buffer);
+  return buffer;
+}
+
+void Gpu::zero(Buffer buffer) const { CALL(cuMemsetD8Async, buffer.address, 0, buffer.bytes, stream_); }
+
+void Gpu::copy(Buffer from, Buffer to) const { CALL(cuMemcpyDtoDAsync, to.address, from.address, from.bytes, stream_); }
+
+void Gpu::wait() const { CALL(cuStreamSynchronize, stream_); }
+
+void Gpu::write(Buffer buffer, const void* from) const {
+  CALL(cuMemcpyHtoDAsync, buffer.address, from, buffer.bytes, stream_);
+  wait();
+}
+
+void Gpu::read(Buffer buffer, void* to) const {
+  CALL(cuMemcpyDtoHAsync, to, buffer.address, buffer.bytes, stream_);
+  wait();
+}
+
+void Gpu::launch_packed(CUfunction function, Grid grid, void** arguments) const {
+  CALL(cuLaunchKernel, function, grid.x, grid.y, 1, kThreads, 1, 1, 0, stream_, arguments, nullptr);
+}
+
+}  // namespace bench

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cuda.h>
+
+#include <array>
+#include <cstddef>
+#include <vector>
+
+namespace bench {
+
+// Lasts until the process ends.
+struct Buffer {
+  CUdeviceptr address = 0;
+  std::size_t bytes = 0;
+};
+
+struct Grid {
+  int x = 1;
+  int y = 1;
+};
+
+// One stream on the first card, through a driver that is loaded at run time. Every failure throws.
+class Gpu {
+ public:
+  Gpu();
+
+  [[nodiscard]] int attribute(CUdevice_attribute which) const;
+  [[nodiscard]] CUfunction kernel(const char* name) const;
+
+  [[nodiscard]] Buffer allocate(std::size_t bytes) const;
+
+  template <class T>
+  [[nodiscard]] Buffer upload(const std::vector<T>& values) const {
+    const Buffer buffer = allocate(values.size() * sizeof(T));
+    write(buffer, values.data());
+    return buffer;
+  }
+
+  template <class T>
+  [[nodiscard]] std::vector<T> download(Buffer buffer) const {
+    std::vector<T> values(buffer.bytes / sizeof(T));
+    read(buffer, values.data());
+    return values;
+  }
+
+  // These three are queued on the stream.
+  void zero(Buffer buffer) const;
+  void copy(Buffer from, Buffer to) const;
+  template <class... Arguments>
+  void launch(CUfunction function, Grid grid, Arguments... arguments) const {
+    std::array<void*, sizeof...(Arguments)> pointers{&arguments...};
+    launch_packed(function, grid, pointers.data());
+  }
+
+  void wait() const;
+
+ private:
+  void write(Buffer buffer, const void* from) const;
+  void read(Buffer buffer, void* to) const;
+  void launch_packed(CUfunction function, Grid grid, void** arguments) const;
+
+  CUdevice device_ = 0;
+  CUmodule module_ = nullptr;
+  CUstream stream_ = nullptr;
+};
+
+}  // namespace bench

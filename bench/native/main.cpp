@@ -1,0 +1,107 @@
+// cotenant-workload NAME: one native workload, speaking the protocol that bench/worker.py describes.
+#include <poll.h>
+#include <unistd.h>
+
+#include <chrono>
+#include <cstdio>
+#include <cstdlib>
+#include <iostream>
+#include <map>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+#include "workload.hpp"
+
+namespace bench {
+namespace {
+
+using Factory = Workload (*)(const Gpu&, Size);
+
+Factory factory_named(const std::string& name) {
+  const std::map<std::string, Factory> factories{
+      {"stencil", stencil}, {"paths", paths},         {"elimination", elimination}, {"backprojection", backprojection},
+      {"matmul", matmul},   {"histogram", histogram}, {"launches", launches}};
+  if (factories.contains(name)) return factories.at(name);
+  std::string message = "give the name of one workload:";
+  for (const auto& entry : factories) message += " " + entry.first;
+  throw std::runtime_error(message);
+}
+
+std::int64_t monotonic_ns() {
+  return std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+bool command_waits() {
+  pollfd input{.fd = STDIN_FILENO, .events = POLLIN};
+  return poll(&input, 1, 0) > 0;
+}
+
+void reply(const std::string& members) { std::cout << '{' << members << "}\n" << std::flush; }
+
+std::string boolean(bool value) { return value ? "true" : "false"; }
+
+// Leaves the last one, with which the next reply begins.
+void reply_with_step_ends(std::vector<std::int64_t>& ends) {
+  std::string list;
+  for (const std::int64_t end : ends) list += (list.empty() ? "" : ",") + std::to_string(end);
+  reply("\"step_ends_ns\":[" + list + "]");
+  if (!ends.empty()) ends = {ends.back()};
+}
+
+std::size_t digest(const Gpu& gpu, Buffer buffer) {
+  const auto bytes = gpu.download<char>(buffer);
+  return std::hash<std::string_view>{}({bytes.data(), bytes.size()});
+}
+
+void serve(const Gpu& gpu, const Workload& workload) {
+  std::vector<std::int64_t> ends;
+  const auto step = [&] {
+    workload.step();
+    gpu.wait();
+    ends.push_back(monotonic_ns());
+  };
+
+  step();
+  if (!workload.correct()) throw std::runtime_error("the first step gave a wrong result");
+  const std::size_t verified = digest(gpu, workload.output);
+  ends.clear();
+  reply("\"pid\":" + std::to_string(getpid()) +
+        ",\"sms\":" + std::to_string(gpu.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)) +
+        ",\"mps\":" + boolean(gpu.attribute(CU_DEVICE_ATTRIBUTE_MPS_ENABLED) != 0));
+
+  std::setbuf(stdin, nullptr);  // a command in a buffer would be hidden from poll
+  for (std::string command; std::getline(std::cin, command);) {
+    if (command == "run") {
+      if (ends.empty()) step();
+      reply_with_step_ends(ends);
+      while (!command_waits()) step();
+    } else if (command == "stop") {
+      reply_with_step_ends(ends);
+      ends.clear();
+    } else if (command == "check") {
+      const bool correct = digest(gpu, workload.output) == verified;
+      gpu.zero(workload.output);  // so that the next check cannot pass on this result
+      gpu.wait();
+      reply("\"correct\":" + boolean(correct));
+    } else {
+      throw std::runtime_error("unknown command; the commands are run, stop and check");
+    }
+  }
+}
+
+}  // namespace
+}  // namespace bench
+
+int main(int argc, char** argv) {
+  try {
+    const bench::Factory factory = bench::factory_named(argc == 2 ? argv[1] : "");
+    const bench::Gpu gpu;
+    const bool emulated = std::getenv("EMULATED_GPUS") != nullptr;
+    bench::serve(gpu, factory(gpu, emulated ? bench::Size::small : bench::Size::full));
+    return EXIT_SUCCESS;
+  } catch (const std::exception& error) {
+    std::cerr << "cotenant-workload: " << error.what() << '\n';
+    return EXIT_FAILURE;
+  }
+}

@@ -1,0 +1,24 @@
+import pytest
+from rig import Rig
+
+from bench.card import Card, is_emulated
+from bench.errors import BenchError
+from bench.sharing import Cotenant, TimeSlicing
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "programs(programs): what the rig must start for the test")
+
+
+@pytest.fixture(scope="session")
+def rig(request, tmp_path_factory):
+    try:
+        card = Card(0)
+    except BenchError:
+        card = None
+    if not card or is_emulated():
+        pytest.skip("needs a real GPU")
+    marks = [mark for test in request.session.items for mark in test.iter_markers("programs")]
+    programs = {program.name: program for mark in marks for program in mark.kwargs["programs"]}
+    with TimeSlicing(card.uuid) as plain, Cotenant(card.uuid) as cotenant:
+        yield Rig(plain, cotenant, programs.values(), tmp_path_factory.mktemp("programs"))

@@ -1,0 +1,96 @@
+#include "cli/child.hpp"
+
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "cli/output.hpp"
+#include "core/subprocess.hpp"
+
+namespace cotenant::cli {
+namespace {
+
+constexpr int kNotExecutable = 126;
+constexpr int kNotFound = 127;
+
+bool is_terminal_stop(int signal) { return signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU; }
+
+[[noreturn]] void execute(const RunOptions& options, const Environment& environment, const sigset_t& mask) {
+  const ExecStrings arguments(options.command);
+  const ExecStrings variables(environment);
+  if (options.sigchld_was_ignored) std::signal(SIGCHLD, SIG_IGN);
+  sigprocmask(SIG_SETMASK, &mask, nullptr);
+  execvpe(*arguments.get(), arguments.get(), variables.get());
+
+  const int error = errno;
+  const std::string& program = options.command.front();
+  if (error == ENOENT) {
+    complain(program + ": command not found; check its spelling and your PATH");
+    _exit(kNotFound);
+  }
+  complain(program + ": cannot be run (" + std::generic_category().message(error) + "); check that it is executable");
+  _exit(kNotExecutable);
+}
+
+}  // namespace
+
+Child::Child(const RunOptions& options, const Environment& environment) : id_(start(options, environment)) {}
+
+ProcessId Child::start(const RunOptions& options, const Environment& environment) {
+  sigset_t all;
+  sigset_t inherited;
+  sigfillset(&all);
+  sigprocmask(SIG_BLOCK, &all, &inherited);
+  signals_ = Descriptor(checked(signalfd(-1, &all, SFD_CLOEXEC | SFD_NONBLOCK), "watch for signals"));
+  prctl(PR_SET_CHILD_SUBREAPER, 1);  // so that a process that forks twice stays a descendant
+
+  const pid_t pid = checked(fork(), "start a process");
+  if (pid == 0) execute(options, environment, inherited);
+  const auto process = find_process(pid);
+  return process ? process->id : ProcessId{pid};
+}
+
+std::optional<int> Child::attend() {
+  for (signalfd_siginfo signal{}; read(signals_.get(), &signal, sizeof signal) == sizeof signal;) pass_on(signal);
+
+  int status = 0;
+  for (pid_t pid = 0; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
+    if (pid != id_.pid) continue;
+    if (!WIFSTOPPED(status)) return exit_code_of(status);
+    mirror_stop(WSTOPSIG(status));
+  }
+  return std::nullopt;
+}
+
+void Child::pass_on(const signalfd_siginfo& signal) {
+  const auto number = static_cast<int>(signal.ssi_signo);
+  if (number == SIGCHLD) return;
+  if (is_terminal_stop(number)) stop_was_asked_ = true;
+  if (number == SIGCONT) {
+    stop_was_asked_ = false;
+    witness_.resume();
+    kill(id_.pid, SIGCONT);
+    return;
+  }
+  // Two quick key presses can reach the witness as one. A hang-up goes to the session's leader alone.
+  const bool from_keyboard = signal.ssi_code == SI_KERNEL && (number == SIGINT || number == SIGQUIT);
+  const bool sent_to_group = witness_.saw(number) || from_keyboard;
+  const auto sender = static_cast<pid_t>(signal.ssi_pid);
+  if (sender == id_.pid || sender == getpid() || (sent_to_group && getpgid(id_.pid) == getpgrp())) return;
+  kill(id_.pid, number);
+}
+
+// The shell watches this process, so it learns of Ctrl-Z only if this one stops too. A SIGSTOP sent to the command
+// alone is left be: whoever continues the command would not continue this process.
+void Child::mirror_stop(int signal) const {
+  if (signal == SIGSTOP && !stop_was_asked_) return;
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, signal);
+  raise(signal);
+  sigprocmask(SIG_UNBLOCK, &only, nullptr);
+  sigprocmask(SIG_BLOCK, &only, nullptr);
+}
+
+}  // namespace cotenant::cli

@@ -1,0 +1,174 @@
+#include <algorithm>
+#include <future>
+#include <thread>
+
+#include "cli/commands.hpp"
+#include "cli/job_environment.hpp"
+#include "cli/output.hpp"
+#include "core/error.hpp"
+#include "core/files.hpp"
+#include "core/subprocess.hpp"
+#include "core/text.hpp"
+#include "device/card_monitor.hpp"
+#include "device/group_probe.hpp"
+#include "protocol/client.hpp"
+#include "protocol/run_note.hpp"
+
+namespace cotenant::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kProbeLimit = 120s;
+
+struct Finding {
+  std::string detail;
+  std::string status = "ok";
+};
+
+// Returns whether the checks that rest on this one can go ahead.
+bool check(Checkup& checkup, const std::string& name, const std::function<Finding()>& examine) {
+  Finding finding;
+  try {
+    finding = examine();
+  } catch (const std::exception& error) {
+    finding = {error.what(), "failed"};
+    checkup.ok = false;
+  }
+  checkup.checks.push_back({name, finding.status, finding.detail});
+  return finding.status == "ok";
+}
+
+Finding examine_library() {
+  const std::string library = preload_library();
+  Environment environment = helper_environment();
+  environment["LD_PRELOAD"] = join(split(variable("LD_PRELOAD").value_or("") + ":" + library, ":"), ":");
+  // The loader only warns of a library that it cannot preload, so the proof is that it is mapped.
+  const HelperResult loaded = run_helper({"/bin/cat", "/proc/self/maps"}, environment, kProbeLimit);
+  if (loaded.output.find(kPreloadName) == std::string::npos) {
+    throw UserError(library + " does not load; build it again for this machine");
+  }
+  return {library};
+}
+
+Finding examine_card(const FoundCard& found, bool another_is_usable) {
+  if (!found.problem.empty()) {
+    if (another_is_usable) return {found.problem, "warning"};
+    throw UserError(found.problem);
+  }
+  const Card& card = found.card;
+  return {card.model + ", " + std::to_string(card.sms()) + " SMs in " + std::to_string(card.groups()) + " groups, " +
+          std::to_string(card.memory_bytes >> 20) + " MiB, no MIG, " + (found.exclusive ? "exclusive" : "default") +
+          " compute mode, " + card.uuid};
+}
+
+Finding examine_counters(const Card& card) {
+  CardMonitor monitor(card.uuid);
+  monitor.start();
+  std::this_thread::sleep_for(150ms);
+  const Usage usage = monitor.finish();
+  std::vector<std::string> missing;
+  if (!usage.bandwidth) missing.emplace_back("memory bandwidth");
+  if (!usage.arithmetic) missing.emplace_back("arithmetic");
+  if (!usage.watts) missing.emplace_back("power");
+  if (missing.empty()) return {"you can read memory bandwidth, arithmetic and power"};
+  return {"you cannot read " + join(missing, ", ") +
+              ", so splits rest more on measured speed; activity counters need a Hopper or later card and an "
+              "administrator's leave to profile",
+          "warning"};
+}
+
+ProbeRates rates_from_helper(int role, const Environment& environment, const std::filesystem::path& meeting_place) {
+  const HelperResult result =
+      run_helper({own_program(), "doctor", "probe", std::to_string(role), meeting_place}, environment, kProbeLimit);
+  if (!result.succeeded) throw UserError(result.complaint);
+  const auto words = split(result.output, " \n");
+  return {std::stod(words.at(0)), std::stod(words.at(1)), std::stod(words.at(2))};
+}
+
+Finding examine_groups(const Folders& folders, Client& client, const Card& card, JobId own_job) {
+  const auto is_neighbour = [&](const JobView& job) { return job.gpu == card.uuid && job.id != own_job; };
+  if (std::ranges::any_of(client.ask(ListRequest{}).jobs, is_neighbour)) {
+    return {"jobs on this card would upset the measurement; run doctor again when they have ended", "skipped"};
+  }
+  if (card.groups() < 2) return {"the card is too small to split", "skipped"};
+
+  const std::filesystem::path meeting_place = folders.probe_meeting();
+  std::filesystem::remove_all(meeting_place);
+  make_private_folder(meeting_place);
+  const Environment environment = on_card(helper_environment(), folders, card.uuid);
+  auto second = std::async(std::launch::async, rates_from_helper, 1, environment, meeting_place);
+  const ProbeRates first = rates_from_helper(0, environment, meeting_place);
+  const GroupOverlap overlap(first, second.get());
+  std::filesystem::remove_all(meeting_place);
+
+  const std::string figures = "two processes ran at " + decimal(overlap.same_group / 2, 2) +
+                              " of full speed on one group and " + decimal(overlap.different_groups / 2, 2) + " on two";
+  if (overlap.indexes_agree()) return {figures};
+  throw UserError(figures +
+                  ", not 0.50 and 1.00; if nothing else is using the card, this driver does not keep shares apart, "
+                  "so try another release");
+}
+
+// It runs as a job, so that it tests the MPS server that jobs get and keeps the daemon from stopping it.
+void check_sharing(Checkup& checkup, const Folders& folders, const Card& card) {
+  const std::string gpu = "GPU " + std::to_string(card.index);
+  Client client(folders);
+  JobId job = 0;
+  const bool has_mps = check(checkup, gpu + " MPS", [&]() -> Finding {
+    job = client.ask(OpenRequest{.name = "doctor", .cards = {.gpu = card.uuid}, .runner = own_process()}).id;
+    return {"a private server answers in " + folders.mps_pipes(card.uuid).string()};
+  });
+  if (!has_mps) return;
+  check(checkup, gpu + " partitions", [&] { return examine_groups(folders, client, card, job); });
+  RunNote{.exit_code = checkup.checks.back().status == "failed" ? 1 : 0}.write(folders.run_note(job));
+}
+
+void check_cards(Checkup& checkup, const Folders& folders, const Inventory& inventory) {
+  const bool daemon_was_running = Client(folders).ask_if_running(StatusRequest{}).has_value();
+  const bool any_usable = std::ranges::any_of(inventory.cards, [](const auto& found) { return found.problem.empty(); });
+  for (const FoundCard& found : inventory.cards) {
+    const std::string gpu = "GPU " + std::to_string(found.card.index);
+    if (!check(checkup, gpu, [&] { return examine_card(found, any_usable); })) continue;
+    check(checkup, gpu + " counters", [&] { return examine_counters(found.card); });
+    check_sharing(checkup, folders, found.card);
+  }
+  try {
+    if (!daemon_was_running) Client(folders).ask_if_running(StopRequest{});
+  } catch (const UserError&) {  // NOLINT(bugprone-empty-catch): a job has started meanwhile, and needs the daemon
+  }
+}
+
+}  // namespace
+
+int doctor(bool json) {
+  Checkup checkup;
+  std::optional<Folders> folders;
+  Inventory inventory;
+  check(checkup, "preload library", examine_library);
+  check(checkup, "folders", [&]() -> Finding { return {folders.emplace().database().parent_path()}; });
+  if (folders) {
+    check(checkup, "driver", [&]() -> Finding {
+      inventory = inventory_from_helper(*folders);
+      return {inventory.driver + ", CUDA " + cuda_version_text(inventory.cuda_version)};
+    });
+    check_cards(checkup, *folders, inventory);
+  }
+
+  if (json) {
+    print_json(checkup);
+  } else {
+    std::vector<std::vector<std::string>> rows;
+    rows.reserve(checkup.checks.size());
+    for (const Checkup::Check& each : checkup.checks) rows.push_back({each.status, each.name, each.detail});
+    print_table(rows);
+  }
+  return checkup.ok ? 0 : 1;
+}
+
+int doctor_probe(int role, const std::string& meeting_place) {
+  for (const double rate : run_group_probe(role, meeting_place)) print_line(decimal(rate, 3));
+  return 0;
+}
+
+}  // namespace cotenant::cli

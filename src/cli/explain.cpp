@@ -1,0 +1,71 @@
+#include "cli/commands.hpp"
+#include "cli/output.hpp"
+#include "core/text.hpp"
+#include "protocol/client.hpp"
+
+namespace cotenant::cli {
+namespace {
+
+template <class Values, class Show>
+std::string listed(const Values& values, std::string_view separator, Show show) {
+  std::vector<std::string> pieces;
+  pieces.reserve(values.size());
+  for (const auto& value : values) pieces.push_back(show(value));
+  return join(pieces, separator);
+}
+
+std::string whole(std::int64_t number) { return std::to_string(number); }
+std::string speed(double value) { return decimal(value, 2); }
+
+void print_job(const Explanation::Job& job) {
+  print_line(job_label(job.id, job.name) + ": " + whole(job.sms) + " SMs" +
+             (job.speed ? ", " + speed(*job.speed) + " of its speed alone" : ""));
+  print_line("  " + job.reason);
+  if (!job.profile.speed_at_sms.empty()) {
+    print_line("  Speed alone: " + listed(job.profile.speed_at_sms, ", ", [](const auto& point) {
+                 return speed(point.second) + " on " + whole(point.first) + " SMs";
+               }));
+  }
+  const Usage& usage = job.profile.usage;
+  std::vector<std::string> uses;
+  if (usage.bandwidth) uses.push_back(decimal(100 * *usage.bandwidth, 0) + "% of memory bandwidth");
+  if (usage.arithmetic) uses.push_back(decimal(100 * *usage.arithmetic, 0) + "% of arithmetic");
+  if (usage.watts) uses.push_back(decimal(*usage.watts, 0) + " W");
+  if (!uses.empty()) print_line("  Uses alone: " + join(uses, ", "));
+}
+
+void print_plan(const Explanation::Plan& plan) {
+  std::string heading = "GPU " + whole(plan.gpu_index) + ": ";
+  heading += plan.busy_jobs.empty() ? "no busy job" : "busy with job " + listed(plan.busy_jobs, " + ", whole);
+  if (!plan.settled) heading += "; still measuring";
+  if (plan.settled && plan.settle_s) heading += "; settled in " + decimal(*plan.settle_s, 1) + " s";
+  print_line(heading);
+  if (plan.trials.empty()) return;
+
+  std::vector<std::vector<std::string>> rows = {{"", "SMS TRIED", "SPEEDS", "TOTAL"}};
+  for (const Explanation::Trial& trial : plan.trials) {
+    double total = 0;
+    for (const double part : trial.speeds) total += part;
+    rows.push_back({"", listed(trial.sms, " + ", whole), listed(trial.speeds, " + ", speed),
+                    speed(total) + (trial.chosen ? "  chosen" : "")});
+  }
+  print_table(rows);
+}
+
+}  // namespace
+
+int explain(const std::optional<std::string>& job, bool json) {
+  const Folders folders;
+  const Explanation explanation = Client(folders).ask(ExplainRequest{job});
+  if (json) {
+    print_json(explanation);
+  } else if (explanation.jobs.empty()) {
+    print_line("No job is running.");
+  } else {
+    for (const Explanation::Job& each : explanation.jobs) print_job(each);
+    for (const Explanation::Plan& plan : explanation.cards) print_plan(plan);
+  }
+  return 0;
+}
+
+}  // namespace cotenant::cli

@@ -1,0 +1,46 @@
+#include "cli/job_environment.hpp"
+
+#include "core/error.hpp"
+#include "core/text.hpp"
+#include "device/mps_server.hpp"
+#include "protocol/job_block.hpp"
+
+namespace cotenant::cli {
+
+constexpr const char* kPreloadSeparators = ": ";
+
+std::filesystem::path preload_library() {
+  std::filesystem::path library = own_program().parent_path().parent_path() / "lib" / kPreloadName;
+  if (access(library.c_str(), R_OK) != 0) {
+    throw UserError(library.string() + " is missing; build it, and keep cotenant's bin and lib folders side by side");
+  }
+  if (library.native().find_first_of(kPreloadSeparators) != std::string::npos) {
+    throw UserError("LD_PRELOAD cannot name " + library.string() + "; move cotenant to a path with no space or colon");
+  }
+  return library;
+}
+
+Environment on_card(Environment environment, const Folders& folders, const std::string& card_uuid) {
+  environment["CUDA_VISIBLE_DEVICES"] = card_uuid;
+  environment[kMpsPipeVariable] = folders.mps_pipes(card_uuid);
+  // MPS gives a client two hardware queues, and streams that share one can block each other.
+  environment.try_emplace("CUDA_DEVICE_MAX_CONNECTIONS", "8");
+  // With a percentage, work may spill out of a green context.
+  environment.erase("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
+  return environment;
+}
+
+Environment job_environment(const Folders& folders, const JobTicket& ticket) {
+  Environment environment = on_card(own_environment(), folders, ticket.card_uuid);
+  environment[kJobBlockVariable] = folders.block(ticket.id);
+  environment.erase(kHelperVariable);
+
+  // The user's own come first, as a sanitizer's runtime must. A job started inside another has ours already.
+  auto libraries = split(environment["LD_PRELOAD"], kPreloadSeparators);
+  std::erase_if(libraries, [](const std::string& library) { return library.ends_with(kPreloadName); });
+  libraries.push_back(preload_library());
+  environment["LD_PRELOAD"] = join(libraries, ":");
+  return environment;
+}
+
+}  // namespace cotenant::cli

@@ -1,0 +1,45 @@
+#include "cli/commands.hpp"
+#include "cli/output.hpp"
+#include "core/text.hpp"
+#include "protocol/client.hpp"
+
+namespace cotenant::cli {
+namespace {
+
+std::vector<std::string> row_of(const JobView& job) {
+  const bool running = job.state == "running";
+  std::string state = job.state;
+  if (running) state += job.busy ? ", busy" : ", idle";
+  if (job.exit_code.value_or(0) != 0) state += " (" + std::to_string(job.exit_code.value_or(0)) + ")";
+
+  std::string attached = job.attached ? "yes" : "no";
+  if (!job.escapes.empty()) attached += ": " + join(job.escapes, ", ");
+  return {std::to_string(job.id),
+          job.name,
+          state,
+          job.pid ? std::to_string(*job.pid) : "-",
+          std::to_string(job.gpu_index),
+          running ? std::to_string(job.sms) : "-",
+          job.speed ? decimal(*job.speed, 2) : "-",
+          running && job.memory_bytes ? std::to_string(*job.memory_bytes >> 20) + " MiB" : "-",
+          std::to_string(job.launches),
+          attached};
+}
+
+}  // namespace
+
+int ps(bool all, bool json) {
+  const Folders folders;
+  const JobList list = Client(folders).ask(ListRequest{all});
+  if (json) {
+    print_json(list);
+    return 0;
+  }
+  std::vector<std::vector<std::string>> rows = {
+      {"ID", "NAME", "STATE", "PID", "GPU", "SMS", "SPEED", "MEMORY", "LAUNCHES", "ATTACHED"}};
+  for (const JobView& job : list.jobs) rows.push_back(row_of(job));
+  print_table(rows);
+  return 0;
+}
+
+}  // namespace cotenant::cli

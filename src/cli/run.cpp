@@ -1,0 +1,127 @@
+#include <poll.h>
+
+#include <array>
+#include <chrono>
+
+#include "cli/child.hpp"
+#include "cli/commands.hpp"
+#include "cli/escape_watch.hpp"
+#include "cli/job_environment.hpp"
+#include "cli/output.hpp"
+#include "core/error.hpp"
+#include "core/quantities.hpp"
+#include "core/text.hpp"
+#include "protocol/block_file.hpp"
+#include "protocol/client.hpp"
+#include "protocol/run_note.hpp"
+
+namespace cotenant::cli {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr std::size_t kLongestName = 256;
+constexpr std::chrono::milliseconds kLookInterval = 250ms;
+constexpr auto kRestartInterval = 2s;  // so that a daemon that cannot live is not started in a tight loop
+
+OpenRequest request_for(const RunOptions& options) {
+  if (options.command.empty()) throw UserError("run needs a command, as in: cotenant run -- python train.py");
+  if (options.name && (options.name->empty() || options.name->size() > kLongestName)) {
+    throw UserError("--name must have from 1 to " + std::to_string(kLongestName) + " bytes; choose another");
+  }
+  const std::string program = std::filesystem::path(options.command.front()).filename();
+  std::error_code deleted;
+  std::vector<std::string> identity = options.command;
+  identity.push_back(std::filesystem::current_path(deleted));
+
+  OpenRequest request{.name = options.name.value_or(program.substr(0, kLongestName)),
+                      .program = fingerprint(join(identity, std::string_view("\0", 1))),
+                      .cards = {.gpu = options.gpu, .pci_order = variable("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"},
+                      .runner = own_process()};
+  if (options.sms) request.sms = ShareRequest(*options.sms).text();
+  if (const char* visible = std::getenv("CUDA_VISIBLE_DEVICES")) request.cards.visible = visible;
+  return request;
+}
+
+// Stays with a started command. Nothing that goes wrong here may cost the user the command or its exit code.
+class Supervisor {
+ public:
+  Supervisor(const Folders& folders, Client& client, JobId id, Child& child)
+      : folders_(folders), client_(client), id_(id), child_(child) {}
+
+  int wait() {
+    leave_note(std::nullopt);
+    std::optional<int> exit_code;
+    while (!exit_code) {
+      const bool may_restart = Clock::now() >= next_restart_;
+      std::array<pollfd, 2> events = {{{.fd = child_.signals().get(), .events = POLLIN},
+                                       {.fd = may_restart ? client_.connection().get() : -1, .events = POLLIN}}};
+      poll(events.data(), events.size(), kLookInterval.count());
+      exit_code = child_.attend();
+      if (exit_code) leave_note(exit_code);
+      if (may_restart && (events[1].revents != 0 || !client_.connection())) restart_daemon();
+      if (!escaped_ && Clock::now() >= next_look_) look_for_escape();
+    }
+    return *exit_code;
+  }
+
+ private:
+  template <class Action>
+  void attempt(Action action) {
+    try {
+      action();
+    } catch (const std::exception& error) {
+      if (std::exchange(last_complaint_, error.what()) != error.what()) complain(last_complaint_);
+    }
+  }
+
+  void leave_note(std::optional<int> exit_code) {
+    attempt([&] { RunNote{child_.id(), exit_code}.write(folders_.run_note(id_)); });
+  }
+
+  void restart_daemon() {
+    next_restart_ = Clock::now() + kRestartInterval;
+    attempt([this] { client_.reach_daemon(); });
+  }
+
+  void look_for_escape() {
+    next_look_ = Clock::now() + kLookInterval;
+    attempt([this] {
+      const auto process = watch_.find();
+      if (!process) return;
+      escaped_ = true;
+      complain(
+          "process " + std::to_string(process->id.pid) + " (" + process->name +
+          ") uses CUDA outside cotenant's control; pass LD_PRELOAD, COTENANT_JOB and the CUDA_ variables on to it");
+      BlockFile::open(folders_.block(id_)).block().escapes |= static_cast<std::uint32_t>(Escape::not_preloaded);
+    });
+  }
+
+  const Folders& folders_;
+  Client& client_;
+  JobId id_;
+  Child& child_;
+  EscapeWatch watch_;
+  bool escaped_ = false;
+  std::string last_complaint_;
+  Clock::time_point next_restart_;
+  Clock::time_point next_look_ = Clock::now() + kLookInterval;
+};
+
+}  // namespace
+
+int run(const RunOptions& options) {
+  const OpenRequest request = request_for(options);
+  preload_library();  // before there is a job to fail
+
+  const Folders folders;
+  Client client(folders);
+  const JobTicket ticket = client.ask(request);
+  if (!ticket.notice.empty()) complain(ticket.notice);
+
+  Child child(options, job_environment(folders, ticket));
+  return Supervisor(folders, client, ticket.id, child).wait();
+}
+
+}  // namespace cotenant::cli

@@ -1,0 +1,57 @@
+#include "core/files.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <array>
+
+#include "core/error.hpp"
+
+namespace cotenant {
+
+std::string read_to_end(const Descriptor& file) {
+  std::string text;
+  std::array<char, 4096> buffer{};
+  for (ssize_t count = 0; (count = read(file.get(), buffer.data(), buffer.size())) > 0;) {
+    text.append(buffer.data(), count);
+  }
+  return text;
+}
+
+std::string read_file(const std::filesystem::path& path) {
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  return file ? read_to_end(file) : std::string();
+}
+
+void replace_file(const std::filesystem::path& path, std::string_view text) {
+  const std::string draft = path.string() + ".new";
+  const Descriptor file(
+      checked(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR), "create " + draft));
+  while (!text.empty()) text.remove_prefix(checked(write(file.get(), text.data(), text.size()), "write " + draft));
+  std::filesystem::rename(draft, path);
+}
+
+Descriptor lock_file(const std::filesystem::path& path) {
+  Descriptor file(
+      checked(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR), "open " + path.string()));
+  checked(flock(file.get(), LOCK_EX), "lock " + path.string());
+  return file;
+}
+
+void make_private_folder(const std::filesystem::path& path) {
+  const std::string fix = "; set COTENANT_HOME to a folder of your own";
+  std::error_code error;
+  std::filesystem::create_directories(path.parent_path(), error);
+  if (mkdir(path.c_str(), S_IRWXU) != 0 && errno != EEXIST) {
+    if (!error) error.assign(errno, std::generic_category());
+    throw UserError("cannot make " + path.string() + " (" + error.message() + ")" + fix);
+  }
+  struct stat status{};
+  if (lstat(path.c_str(), &status) != 0 || !S_ISDIR(status.st_mode) || status.st_uid != geteuid()) {
+    throw UserError(path.string() + " is not a folder that you own" + fix);
+  }
+  if ((status.st_mode & ACCESSPERMS) != S_IRWXU) checked(chmod(path.c_str(), S_IRWXU), "protect " + path.string());
+}
+
+}  // namespace cotenant

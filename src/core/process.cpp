@@ -1,0 +1,99 @@
+#include "core/process.hpp"
+
+#include <csignal>
+#include <cstdlib>
+
+#include "core/files.hpp"
+#include "core/text.hpp"
+
+namespace cotenant {
+namespace {
+
+std::string read_proc(pid_t pid, const char* file) { return read_file("/proc/" + std::to_string(pid) + "/" + file); }
+
+// Start times count from boot, so they alone could match a record from before a restart.
+std::int64_t boot_stamp() {
+  constexpr int kDigits = 15;
+  static const std::int64_t kStamp =
+      std::stoll(fingerprint(read_file("/proc/sys/kernel/random/boot_id")).substr(0, kDigits), nullptr, 16);
+  return kStamp;
+}
+
+void add_entry(Environment& environment, std::string_view entry) {
+  const std::size_t equals = entry.find('=');
+  if (equals != std::string_view::npos) environment.emplace(entry.substr(0, equals), entry.substr(equals + 1));
+}
+
+}  // namespace
+
+bool ProcessId::alive() const {
+  const auto process = find_process(pid);
+  return process && process->id == *this;
+}
+
+void ProcessId::signal(int number) const {
+  if (alive()) kill(pid, number);
+}
+
+std::optional<Process> find_process(pid_t pid) {
+  // The fields of proc_pid_stat(5), counted from the one after the name.
+  constexpr std::size_t kState = 0;
+  constexpr std::size_t kParent = 1;
+  constexpr std::size_t kThreads = 17;
+  constexpr std::size_t kStartTime = 19;
+
+  const std::string stat = read_proc(pid, "stat");
+  const std::size_t name_end = stat.rfind(')');
+  if (name_end == std::string::npos) return std::nullopt;
+  const auto fields = split(std::string_view(stat).substr(name_end + 1), " ");
+  if (fields.size() <= kStartTime) return std::nullopt;
+  const bool main_thread_ended = fields[kState] == "Z" || fields[kState] == "X";
+  if (main_thread_ended && std::stoi(fields[kThreads]) <= 1) return std::nullopt;
+
+  const std::size_t name_start = stat.find('(') + 1;
+  return Process{.id = {pid, boot_stamp() + std::stoll(fields[kStartTime])},
+                 .parent = std::stoi(fields[kParent]),
+                 .name = stat.substr(name_start, name_end - name_start)};
+}
+
+ProcessId own_process() {
+  const auto self = find_process(getpid());
+  if (!self) throw std::runtime_error("cannot read /proc; mount it");
+  return self->id;
+}
+
+std::vector<pid_t> all_pids() {
+  std::vector<pid_t> pids;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc")) {
+    if (const auto pid = parse_number<pid_t>(entry.path().filename().native())) pids.push_back(*pid);
+  }
+  return pids;
+}
+
+Environment environment_of(pid_t pid) {
+  Environment environment;
+  for (const auto& entry : split(read_proc(pid, "environ"), std::string_view("\0", 1))) add_entry(environment, entry);
+  return environment;
+}
+
+Environment own_environment() {
+  Environment environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) add_entry(environment, *entry);
+  return environment;
+}
+
+std::optional<std::string> variable(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+std::filesystem::path own_program() {
+  // After an upgrade the link names the old file, and the new one lies where that did.
+  constexpr std::string_view kReplaced = " (deleted)";
+  std::string path = std::filesystem::read_symlink("/proc/self/exe");
+  if (path.ends_with(kReplaced)) path.resize(path.size() - kReplaced.size());
+  return path;
+}
+
+}  // namespace cotenant

@@ -1,0 +1,49 @@
+// Other processes, as /proc shows them.
+#pragma once
+
+#include <sys/types.h>
+
+#include <compare>
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace cotenant {
+
+using Environment = std::map<std::string, std::string>;
+
+// Marks the daemon, MPS and cotenant's other helpers, which belong to no job even if one of its processes began them.
+inline constexpr const char* kHelperVariable = "COTENANT_HELPER";
+
+// Names one process for good: a later one with the same pid has another `birth`.
+struct ProcessId {
+  pid_t pid = 0;
+  std::int64_t birth = 0;
+
+  [[nodiscard]] bool alive() const;
+  void signal(int number) const;  // does nothing once it has ended
+  auto operator<=>(const ProcessId&) const = default;
+};
+
+struct Process {
+  ProcessId id;
+  pid_t parent = 0;
+  std::string name;
+};
+
+// Empty once the process has ended, even if nobody has waited for it yet.
+std::optional<Process> find_process(pid_t pid);
+ProcessId own_process();
+std::vector<pid_t> all_pids();
+
+// As the process was started. Empty for another user's.
+Environment environment_of(pid_t pid);
+Environment own_environment();
+std::optional<std::string> variable(const char* name);  // an empty value counts as none
+
+std::filesystem::path own_program();
+
+}  // namespace cotenant

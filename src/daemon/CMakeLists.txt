@@ -1,0 +1,6 @@
+find_package(Boost CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(cotenant_daemon STATIC ${sources})
+target_link_libraries(cotenant_daemon PUBLIC cotenant_policy cotenant_protocol cotenant_device cotenant_store
+                                      PRIVATE Boost::headers)

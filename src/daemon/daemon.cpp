@@ -1,0 +1,72 @@
+#include "daemon/daemon.hpp"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <csignal>
+
+#include "core/error.hpp"
+#include "core/files.hpp"
+#include "daemon/event_loop.hpp"
+#include "daemon/server.hpp"
+
+namespace cotenant {
+namespace {
+
+constexpr std::string_view kListening = "listening";
+
+void send_output_to(const std::filesystem::path& log) {
+  constexpr std::uintmax_t kLargestLog = 4 << 20;
+  if (std::filesystem::exists(log) && std::filesystem::file_size(log) > kLargestLog) {
+    std::filesystem::rename(log, log.string() + ".old");
+  }
+  const Descriptor file(
+      checked(open(log.c_str(), O_WRONLY | O_CREAT | O_APPEND, S_IRUSR | S_IWUSR), "open " + log.string()));
+  dup2(file.get(), STDOUT_FILENO);
+  dup2(file.get(), STDERR_FILENO);
+}
+
+// Each job costs the daemon two descriptors, and the MPS server that inherits this limit many more.
+void raise_file_limit() {
+  rlimit files{};
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = std::max(files.rlim_cur, std::min<rlim_t>(files.rlim_max, 1 << 16));
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
+void serve(const Folders& folders, Descriptor to_parent) {
+  const auto tell_parent = [&to_parent](std::string_view news) {
+    if (write(to_parent.get(), news.data(), news.size()) < 0) log_line(std::string(news));
+    to_parent = Descriptor();
+  };
+  try {
+    umask(S_IRWXG | S_IRWXO);
+    std::signal(SIGPIPE, SIG_IGN);
+    raise_file_limit();
+    const Descriptor only_daemon = lock_file(folders.daemon_lock());
+    send_output_to(folders.log());
+    run_server(folders, [&] { tell_parent(kListening); });
+  } catch (const std::exception& error) {
+    tell_parent(error.what());
+  }
+}
+
+}  // namespace
+
+void become_daemon(const Folders& folders) {
+  std::array<int, 2> ends{};
+  checked(pipe2(ends.data(), O_CLOEXEC), "make a pipe");
+  const Descriptor from_child(ends[0]);
+  Descriptor to_parent(ends[1]);
+  if (checked(fork(), "fork the daemon") == 0) {
+    serve(folders, std::move(to_parent));
+    return;
+  }
+  to_parent = Descriptor();
+  const std::string news = read_to_end(from_child);
+  if (news != kListening) throw UserError(news.empty() ? "it died; see " + folders.log().string() : news);
+}
+
+}  // namespace cotenant

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+
+namespace cotenant {
+
+// What the daemon's parts ask of its one thread, which must never block.
+class EventLoop {
+ public:
+  using Failure = std::optional<std::string>;
+
+  virtual ~EventLoop() = default;
+
+  // Does `work` on another thread, then calls `then` on this one with the message of anything that it threw.
+  virtual void offload(std::function<void()> work, std::function<void(const Failure&)> then) = 0;
+
+  // New callers then start another daemon, which waits for this one to end.
+  virtual void stop_listening() = 0;
+  virtual void exit() = 0;
+};
+
+// Adds a dated line to the daemon's log.
+void log_line(const std::string& text);
+
+}  // namespace cotenant

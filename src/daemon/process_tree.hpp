@@ -1,0 +1,35 @@
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <set>
+#include <vector>
+
+#include "core/process.hpp"
+#include "device/mps_server.hpp"
+
+namespace cotenant {
+
+// The processes of one job. No one sign finds them all, so it follows three: descent from `run`, which adopts
+// orphans; the job's variable, which outlasts `run`; and descent from any process seen before.
+// Its calls read all of /proc, and so belong on a worker thread.
+class ProcessTree {
+ public:
+  ProcessTree(std::filesystem::path block, ProcessId runner, std::set<ProcessId> known);
+
+  // The living ones, without `run` and cotenant's helpers.
+  std::set<ProcessId> members();
+
+  // Asks them to end. After the grace period it takes their work off the cards, and only then kills them.
+  // `supervisors` are the `run`s of jobs nested in this one: they would pass the signal on a second time.
+  // Throws, and kills nothing more, if MPS does not confirm.
+  void end(std::chrono::milliseconds grace, const std::vector<MpsServer*>& servers,
+           const std::set<ProcessId>& supervisors);
+
+ private:
+  std::filesystem::path block_;
+  ProcessId runner_;
+  std::set<ProcessId> known_;
+};
+
+}  // namespace cotenant

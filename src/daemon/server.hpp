@@ -1,0 +1,12 @@
+#pragma once
+
+#include <functional>
+
+#include "protocol/folders.hpp"
+
+namespace cotenant {
+
+// Serves on the daemon's socket until told to stop or long idle. It calls `listening` once callers can connect.
+void run_server(const Folders& folders, const std::function<void()>& listening);
+
+}  // namespace cotenant

@@ -1,0 +1,103 @@
+#include "device/card_monitor.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <span>
+#include <vector>
+
+#include "device/nvml.hpp"
+
+namespace cotenant {
+namespace {
+
+constexpr std::array kMetrics = {NVML_GPM_METRIC_DRAM_BW_UTIL, NVML_GPM_METRIC_ANY_TENSOR_UTIL,
+                                 NVML_GPM_METRIC_FP64_UTIL,    NVML_GPM_METRIC_FP32_UTIL,
+                                 NVML_GPM_METRIC_FP16_UTIL,    NVML_GPM_METRIC_INTEGER_UTIL};
+
+double fraction(double percentage) { return std::clamp(percentage / 100, 0.0, 1.0); }
+
+}  // namespace
+
+struct CardMonitor::State {
+  Nvml nvml;
+  nvmlDevice_t device = nullptr;
+  std::array<nvmlGpmSample_t, 2> samples{};
+  bool sampled_start = false;
+
+  bool take(nvmlGpmSample_t sample) const {
+    return sample != nullptr && COTENANT_NVML(nvml, nvmlGpmSampleGet, device, sample) == NVML_SUCCESS;
+  }
+
+  [[nodiscard]] Usage activity() const {
+    nvmlGpmMetricsGet_t query{.version = NVML_GPM_METRICS_GET_VERSION,
+                              .numMetrics = kMetrics.size(),
+                              .sample1 = samples[0],
+                              .sample2 = samples[1]};
+    for (std::size_t i = 0; i < kMetrics.size(); ++i) query.metrics[i].metricId = kMetrics[i];
+    if (!sampled_start || !take(samples[1]) || COTENANT_NVML(nvml, nvmlGpmMetricsGet, &query) != NVML_SUCCESS) {
+      return {};
+    }
+    Usage usage;
+    for (const nvmlGpmMetric_t& metric : std::span(query.metrics).first(kMetrics.size())) {
+      if (metric.nvmlReturn != NVML_SUCCESS || !std::isfinite(metric.value)) continue;
+      auto& figure = metric.metricId == NVML_GPM_METRIC_DRAM_BW_UTIL ? usage.bandwidth : usage.arithmetic;
+      figure = std::max(figure.value_or(0), fraction(metric.value));
+    }
+    return usage;
+  }
+
+  [[nodiscard]] std::optional<double> memory_busy() const {
+    nvmlUtilization_t utilization{};
+    if (COTENANT_NVML(nvml, nvmlDeviceGetUtilizationRates, device, &utilization) != NVML_SUCCESS) return std::nullopt;
+    return fraction(utilization.memory);
+  }
+
+  // The energy counter moves only ten times a second and the plain reading averages over one: both blur a short window.
+  [[nodiscard]] std::optional<double> watts() const {
+    nvmlFieldValue_t field{.fieldId = NVML_FI_DEV_POWER_INSTANT};
+    if (COTENANT_NVML(nvml, nvmlDeviceGetFieldValues, device, 1, &field) != NVML_SUCCESS) return std::nullopt;
+    if (field.nvmlReturn != NVML_SUCCESS) return std::nullopt;
+    return field.value.uiVal / 1e3;
+  }
+};
+
+CardMonitor::CardMonitor(const std::string& uuid) : state_(std::make_unique<State>()) {
+  const Nvml& nvml = state_->nvml;
+  nvml.check(COTENANT_NVML(nvml, nvmlDeviceGetHandleByUUID, uuid.c_str(), &state_->device));
+  for (nvmlGpmSample_t& sample : state_->samples) COTENANT_NVML(nvml, nvmlGpmSampleAlloc, &sample);
+  start();  // the first sample sets the counters up, which should not fall in a window
+}
+
+CardMonitor::~CardMonitor() {
+  for (nvmlGpmSample_t sample : state_->samples) {
+    if (sample != nullptr) COTENANT_NVML(state_->nvml, nvmlGpmSampleFree, sample);
+  }
+}
+
+void CardMonitor::start() { state_->sampled_start = state_->take(state_->samples[0]); }
+
+Usage CardMonitor::finish() {
+  Usage usage = state_->activity();
+  if (!usage.bandwidth) usage.bandwidth = state_->memory_busy();
+  usage.watts = state_->watts();
+  return usage;
+}
+
+std::map<pid_t, std::uint64_t> CardMonitor::memory_by_process() const {
+  constexpr unsigned kMostClients = 256;
+  std::vector<nvmlProcessInfo_t> clients(kMostClients);
+  unsigned count = kMostClients;
+  if (COTENANT_NVML(state_->nvml, nvmlDeviceGetMPSComputeRunningProcesses, state_->device, &count, clients.data()) !=
+      NVML_SUCCESS) {
+    return {};
+  }
+  std::map<pid_t, std::uint64_t> bytes;
+  for (const nvmlProcessInfo_t& client : std::span(clients).first(count)) {
+    if (client.usedGpuMemory == static_cast<unsigned long long>(NVML_VALUE_NOT_AVAILABLE)) continue;
+    bytes[static_cast<pid_t>(client.pid)] += client.usedGpuMemory;
+  }
+  return bytes;
+}
+
+}  // namespace cotenant

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+
+#include "device/usage_meter.hpp"
+
+namespace cotenant {
+
+// What NVML tells of one card. Its activity counters (GPM, from Hopper on) need a window of over 100 ms.
+// Without them bandwidth is the share of time that the memory was busy, and arithmetic is unknown.
+class CardMonitor : public UsageMeter {
+ public:
+  explicit CardMonitor(const std::string& uuid);
+  ~CardMonitor() override;
+
+  void start() override;
+  Usage finish() override;
+
+  // Bytes for each MPS client. It may be slow, and may be called from any thread.
+  [[nodiscard]] std::map<pid_t, std::uint64_t> memory_by_process() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace cotenant

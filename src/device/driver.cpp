@@ -1,0 +1,53 @@
+#include "device/driver.hpp"
+
+#include "core/sm_range.hpp"
+#include "device/inventory.hpp"
+
+namespace cotenant {
+namespace {
+
+// cuGreenCtxStreamCreate, cuStreamGetCtx_v2 and cuKernelGetLibrary came with CUDA 12.5.
+constexpr int kOldestVersion = 12050;
+
+}  // namespace
+
+Driver::Driver() {
+  COTENANT_CUDA(*this, cuDriverGetVersion, &version_);
+  if (version_ < kOldestVersion) {
+    throw UserError("the NVIDIA driver is too old: it offers CUDA " + cuda_version_text(version_) +
+                    " and cotenant needs " + cuda_version_text(kOldestVersion) + "; upgrade to driver 555 or later");
+  }
+  const CUresult result = COTENANT_FUNCTION(library_, cuInit)(0);
+  if (result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY) throw UserError(kNoCardMessage);
+  check(result, "cuInit");
+}
+
+void Driver::check(CUresult result, const char* call) const {
+  if (result == CUDA_SUCCESS) return;
+  const char* name = nullptr;
+  COTENANT_FUNCTION(library_, cuGetErrorName)(result, &name);
+  throw UserError(std::string(call) + " failed with " + (name != nullptr ? name : std::to_string(result)) +
+                  "; check that nvidia-smi and other CUDA programs work");
+}
+
+std::vector<CUdevResource> Driver::sm_groups(CUdevice device) const {
+  CUdevResource whole{};
+  COTENANT_CUDA(*this, cuDeviceGetDevResource, device, &whole, CU_DEV_RESOURCE_TYPE_SM);
+  if (whole.sm.smCount <= kSmsPerGroup) return {whole};
+
+  unsigned count = whole.sm.smCount / kSmsPerGroup;
+  std::vector<CUdevResource> groups(count);
+  CUdevResource remainder{};
+  COTENANT_CUDA(*this, cuDevSmResourceSplitByCount, groups.data(), &count, &whole, &remainder, 0, kSmsPerGroup);
+  groups.resize(count);
+  if (remainder.sm.smCount > 0) groups.push_back(remainder);
+  return groups;
+}
+
+void Driver::use_primary_context(CUdevice device) const {
+  CUcontext context = nullptr;
+  COTENANT_CUDA(*this, cuDevicePrimaryCtxRetain, &context, device);
+  COTENANT_CUDA(*this, cuCtxSetCurrent, context);
+}
+
+}  // namespace cotenant

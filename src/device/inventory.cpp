@@ -1,0 +1,120 @@
+#include "device/inventory.hpp"
+
+#include <cstring>
+
+#include "device/driver.hpp"
+#include "device/nvml.hpp"
+
+namespace cotenant {
+namespace {
+
+int find_ordinal(const Driver& driver, const std::string& uuid) {
+  int count = 0;
+  COTENANT_CUDA(driver, cuDeviceGetCount, &count);
+  for (int ordinal = 0; ordinal < count; ++ordinal) {
+    CUdevice device = 0;
+    CUuuid found{};
+    COTENANT_CUDA(driver, cuDeviceGet, &device, ordinal);
+    COTENANT_CUDA(driver, cuDeviceGetUuid, &found, device);
+    if (std::memcmp(found.bytes, uuid_bytes(uuid).data(), sizeof found.bytes) == 0) return ordinal;
+  }
+  return -1;
+}
+
+std::vector<int> count_group_sms(const Driver& driver, int ordinal) {
+  CUdevice device = 0;
+  COTENANT_CUDA(driver, cuDeviceGet, &device, ordinal);
+  std::vector<CUdevResource> groups;
+  try {
+    groups = driver.sm_groups(device);
+  } catch (const UserError&) {
+    // A context takes time and memory, so one is made only for a driver that will not split without it.
+    driver.use_primary_context(device);
+    groups = driver.sm_groups(device);
+  }
+  std::vector<int> counts;
+  counts.reserve(groups.size());
+  for (const CUdevResource& group : groups) counts.push_back(static_cast<int>(group.sm.smCount));
+  return counts;
+}
+
+Card describe(const Nvml& nvml, nvmlDevice_t device, int index) {
+  std::array<char, NVML_DEVICE_UUID_V2_BUFFER_SIZE> uuid{};
+  std::array<char, NVML_DEVICE_NAME_V2_BUFFER_SIZE> model{};
+  nvmlMemory_t memory{};
+  unsigned milliwatts = 0;
+  nvml.check(COTENANT_NVML(nvml, nvmlDeviceGetUUID, device, uuid.data(), uuid.size()));
+  nvml.check(COTENANT_NVML(nvml, nvmlDeviceGetName, device, model.data(), model.size()));
+  COTENANT_NVML(nvml, nvmlDeviceGetMemoryInfo, device, &memory);
+  COTENANT_NVML(nvml, nvmlDeviceGetEnforcedPowerLimit, device, &milliwatts);
+  return {.index = index,
+          .uuid = uuid.data(),
+          .model = model.data(),
+          .memory_bytes = memory.total,
+          .power_limit_watts = milliwatts / 1e3};
+}
+
+FoundCard examine(const Driver& driver, const Nvml& nvml, nvmlDevice_t device, int index) {
+  FoundCard found{.card = describe(nvml, device, index)};
+  found.cuda_ordinal = find_ordinal(driver, found.card.uuid);
+
+  // A card that has no such mode refuses the question, and keeps the default.
+  unsigned mig = NVML_DEVICE_MIG_DISABLE;
+  unsigned pending_mig = 0;
+  nvmlComputeMode_t mode = NVML_COMPUTEMODE_DEFAULT;
+  COTENANT_NVML(nvml, nvmlDeviceGetMigMode, device, &mig, &pending_mig);
+  COTENANT_NVML(nvml, nvmlDeviceGetComputeMode, device, &mode);
+  found.exclusive = mode == NVML_COMPUTEMODE_EXCLUSIVE_PROCESS;
+
+  const std::string number = std::to_string(index);
+  const std::string gpu = "GPU " + number;
+  if (mig == NVML_DEVICE_MIG_ENABLE) {
+    found.problem = gpu + " is in MIG mode; have an administrator run nvidia-smi -i " + number + " -mig 0";
+  } else if (mode == NVML_COMPUTEMODE_PROHIBITED) {
+    found.problem = gpu + " prohibits compute; have an administrator run nvidia-smi -i " + number + " -c DEFAULT";
+  } else if (found.cuda_ordinal < 0) {
+    found.problem = gpu + " is hidden from CUDA; check your access to its file in /dev";
+  } else {
+    try {
+      found.card.group_sms = count_group_sms(driver, found.cuda_ordinal);
+    } catch (const UserError& error) {
+      found.problem = gpu + " cannot be partitioned: " + error.what();
+    }
+  }
+  return found;
+}
+
+}  // namespace
+
+Inventory take_inventory() {
+  const Driver driver;
+  const Nvml nvml;
+  std::array<char, NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE> release{};
+  unsigned count = 0;
+  nvml.check(COTENANT_NVML(nvml, nvmlSystemGetDriverVersion, release.data(), release.size()));
+  nvml.check(COTENANT_NVML(nvml, nvmlDeviceGetCount, &count));
+
+  Inventory inventory{.driver = release.data(), .cuda_version = driver.version()};
+  for (unsigned index = 0; index < count; ++index) {
+    // A batch system may let this user open only some of the cards.
+    nvmlDevice_t device = nullptr;
+    if (COTENANT_NVML(nvml, nvmlDeviceGetHandleByIndex, index, &device) != NVML_SUCCESS) continue;
+    inventory.cards.push_back(examine(driver, nvml, device, static_cast<int>(index)));
+  }
+  if (inventory.cards.empty()) throw UserError(kNoCardMessage);
+  return inventory;
+}
+
+std::string cuda_version_text(int version) {
+  return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
+}
+
+std::array<std::uint8_t, 16> uuid_bytes(const std::string& uuid) {
+  std::string digits = uuid.substr(uuid.find('-'));
+  std::erase(digits, '-');
+  std::array<std::uint8_t, 16> bytes{};
+  for (std::size_t i = 0; i < bytes.size(); ++i) bytes[i] = std::stoi(digits.substr(2 * i, 2), nullptr, 16);
+  return bytes;
+}
+
+}  // namespace cotenant

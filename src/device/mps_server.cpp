@@ -1,0 +1,120 @@
+#include "device/mps_server.hpp"
+
+#include <algorithm>
+#include <csignal>
+
+#include "core/error.hpp"
+#include "core/files.hpp"
+#include "core/text.hpp"
+
+namespace cotenant {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr const char* kControl = "nvidia-cuda-mps-control";
+constexpr auto kAnswerLimit = 20s;  // the control daemon is silent while a server starts on a cold card
+constexpr auto kExitLimit = 10s;
+
+bool control_is_installed() {
+  return std::ranges::any_of(split(variable("PATH").value_or("/usr/bin"), ":"), [](const std::string& folder) {
+    return access((folder + "/" + kControl).c_str(), X_OK) == 0;
+  });
+}
+
+}  // namespace
+
+MpsServer::MpsServer(std::string card_uuid, std::filesystem::path pipe_folder, std::filesystem::path log_folder)
+    : card_uuid_(std::move(card_uuid)), pipe_folder_(std::move(pipe_folder)), log_folder_(std::move(log_folder)) {}
+
+Environment MpsServer::environment() const {
+  Environment environment = helper_environment();
+  environment["CUDA_VISIBLE_DEVICES"] = card_uuid_;
+  environment[kMpsPipeVariable] = pipe_folder_;
+  environment["CUDA_MPS_LOG_DIRECTORY"] = log_folder_;
+  return environment;
+}
+
+HelperResult MpsServer::ask(const std::string& command) const {
+  HelperResult answer = run_helper({kControl}, environment(), kAnswerLimit, command + "\n");
+  if (answer.output.starts_with("Cannot find MPS control daemon")) return {.complaint = answer.output};
+  return answer;
+}
+
+std::vector<pid_t> MpsServer::ask_for_pids(const std::string& command) const {
+  const HelperResult answer = ask(command);
+  if (!answer.succeeded) throw std::runtime_error("MPS did not answer " + command + ": " + answer.complaint);
+  std::vector<pid_t> pids;
+  for (const std::string& line : split(answer.output, "\r\n")) {
+    if (const auto pid = parse_number<pid_t>(line)) pids.push_back(*pid);
+  }
+  return pids;
+}
+
+// Found by their environment, since a server whose control daemon has died is on no list.
+std::vector<ProcessId> MpsServer::processes() const {
+  std::vector<ProcessId> found;
+  for (const pid_t pid : all_pids()) {
+    const auto process = find_process(pid);
+    if (!process || !process->name.starts_with("nvidia-cuda-mps")) continue;
+    if (environment_of(pid)[kMpsPipeVariable] == pipe_folder_.native()) found.push_back(process->id);
+  }
+  return found;
+}
+
+void MpsServer::ensure_running() {
+  const std::scoped_lock lock(starting_);
+  if (!control_is_installed()) {
+    throw UserError(std::string("MPS is missing: ") + kControl +
+                    " is not on the PATH; install the driver's compute utilities (nvidia-compute-utils on Ubuntu, "
+                    "nvidia-cuda-mps on Debian)");
+  }
+  if (std::filesystem::exists(pipe_folder_) && ask("get_server_list").succeeded) return;
+
+  make_private_folder(pipe_folder_);
+  make_private_folder(log_folder_);
+  const HelperResult start = run_helper({kControl, "-d"}, environment(), kAnswerLimit);
+  // A client that comes before the control daemon listens would run without MPS.
+  if (!start.succeeded || !wait_until([this] { return ask("get_server_list").succeeded; }, kAnswerLimit, 20ms)) {
+    throw UserError("MPS would not start (" + (start.succeeded ? "it does not answer" : start.complaint) +
+                    "); see the logs in " + log_folder_.string());
+  }
+}
+
+std::set<pid_t> MpsServer::terminate_clients(const std::set<pid_t>& processes) {
+  std::set<pid_t> terminated;
+  if (!std::filesystem::exists(pipe_folder_)) return terminated;
+  if (!ask("get_server_list").succeeded && this->processes().empty()) return terminated;
+
+  for (const pid_t server : ask_for_pids("get_server_list")) {
+    const std::string list_clients = "get_client_list " + std::to_string(server);
+    for (const pid_t client : ask_for_pids(list_clients)) {
+      if (!processes.contains(client) || !terminated.insert(client).second) continue;
+      const HelperResult answer = ask("terminate_client " + std::to_string(server) + " " + std::to_string(client));
+      const auto words = split(answer.output, " \r\n");
+      if (answer.succeeded && words == std::vector<std::string>{"0"}) continue;
+      if (std::ranges::count(ask_for_pids(list_clients), client) == 0) continue;  // it left meanwhile
+      throw std::runtime_error("MPS did not terminate client " + std::to_string(client) + ": " +
+                               (answer.succeeded ? join(words, " ") : answer.complaint));
+    }
+  }
+  return terminated;
+}
+
+void MpsServer::stop() {
+  const std::scoped_lock lock(starting_);
+  const std::vector<ProcessId> running = processes();
+  if (running.empty() && !std::filesystem::exists(pipe_folder_)) return;
+
+  const auto gone = [&running] { return std::ranges::none_of(running, &ProcessId::alive); };
+  if (!ask("quit").succeeded || !wait_until(gone, kExitLimit)) {
+    for (const int signal : {SIGTERM, SIGKILL}) {
+      for (const ProcessId& process : running) process.signal(signal);
+      if (wait_until(gone, kExitLimit)) break;
+    }
+  }
+  if (!gone()) throw UserError("MPS would not stop; see the logs in " + log_folder_.string());
+  std::filesystem::remove_all(pipe_folder_);
+}
+
+}  // namespace cotenant

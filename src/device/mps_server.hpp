@@ -1,0 +1,49 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "core/subprocess.hpp"
+
+namespace cotenant {
+
+inline constexpr const char* kMpsPipeVariable = "CUDA_MPS_PIPE_DIRECTORY";
+
+// The private MPS control daemon of one card, with the server that it starts for its first client.
+//
+// All its state is in its folders and processes, so it outlives this object and a new daemon finds it again.
+// Every call blocks, for a limited time, and may be made from any thread.
+class MpsServer {
+ public:
+  MpsServer(std::string card_uuid, std::filesystem::path pipe_folder, std::filesystem::path log_folder);
+
+  [[nodiscard]] const std::filesystem::path& pipe_folder() const { return pipe_folder_; }
+
+  // Starts it, or replaces one that has died. Throws UserError if MPS is missing or will not start.
+  void ensure_running();
+
+  // Takes the GPU work of those processes that are its clients off the card, so that they can be killed without
+  // harm to the others. Returns those that were. Throws if it cannot tell that this has happened.
+  std::set<pid_t> terminate_clients(const std::set<pid_t>& processes);
+
+  // Returns when its processes are gone.
+  void stop();
+
+ private:
+  [[nodiscard]] Environment environment() const;
+  [[nodiscard]] HelperResult ask(const std::string& command) const;
+  [[nodiscard]] std::vector<pid_t> ask_for_pids(const std::string& command) const;
+  [[nodiscard]] std::vector<ProcessId> processes() const;
+
+  std::string card_uuid_;
+  std::filesystem::path pipe_folder_;
+  std::filesystem::path log_folder_;
+  std::mutex starting_;
+};
+
+}  // namespace cotenant

@@ -1,0 +1,99 @@
+#include "protocol/block_file.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <span>
+
+namespace cotenant {
+
+void BlockFile::Unmap::operator()(JobBlock* block) const { munmap(block, sizeof(JobBlock)); }
+
+BlockFile::BlockFile(Descriptor file) : file_(std::move(file)) {
+  void* memory = mmap(nullptr, sizeof(JobBlock), PROT_READ | PROT_WRITE, MAP_SHARED, file_.get(), 0);
+  if (memory == MAP_FAILED) checked(-1, "map a job's block");
+  block_.reset(static_cast<JobBlock*>(memory));
+}
+
+BlockFile BlockFile::create(const std::filesystem::path& path, const std::array<std::uint8_t, 16>& card_uuid,
+                            int groups, std::chrono::milliseconds grace) {
+  std::filesystem::remove(path);
+  Descriptor file(checked(::open(path.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR),
+                          "create " + path.string()));
+  // In a sparse file a full disk would show only later, as a SIGBUS in the user's program.
+  errno = posix_fallocate(file.get(), 0, sizeof(JobBlock));
+  checked(-errno, "make room for " + path.string());
+
+  BlockFile created(std::move(file));
+  JobBlock& block = created.block();
+  block.version = JobBlock::kVersion;
+  block.groups = groups;
+  block.grace_ms = grace.count();
+  block.card_uuid = card_uuid;
+  block.magic = JobBlock::kMagic;
+  return created;
+}
+
+BlockFile BlockFile::open(const std::filesystem::path& path) {
+  Descriptor file(checked(::open(path.c_str(), O_RDWR | O_CLOEXEC), "open " + path.string()));
+  if (lseek(file.get(), 0, SEEK_END) == sizeof(JobBlock)) {
+    BlockFile opened(std::move(file));
+    if (opened.block().magic == JobBlock::kMagic && opened.block().version == JobBlock::kVersion) return opened;
+  }
+  throw std::runtime_error(path.string() + " is from another version of cotenant");
+}
+
+int BlockFile::slots_used() const {
+  return static_cast<int>(std::min<std::uint32_t>(block_->slots_used, JobBlock::kSlots));
+}
+
+JobCounters BlockFile::counters() const {
+  JobCounters counters{.escapes = block_->escapes, .claimed_slot = slots_used() > 0};
+  for (const ProcessSlot& slot : std::span(block_->slots).first(slots_used())) {
+    counters.launches += slot.launches;
+    counters.widened_launches += slot.widened_launches;
+    counters.unmoved_graphs += slot.unmoved_graphs;
+  }
+  return counters;
+}
+
+bool BlockFile::set_lock(int slot, short type) const {
+  struct flock byte = {.l_type = type, .l_whence = SEEK_SET, .l_start = slot, .l_len = 1};
+  return fcntl(file_.get(), F_SETLK, &byte) == 0;
+}
+
+std::vector<BlockFile::Owner> BlockFile::sweep() {
+  std::vector<Owner> owners;
+  for (int index = 0; index < slots_used(); ++index) {
+    ProcessSlot& slot = block_->slots[index];
+    const pid_t pid = slot.pid;
+    if (pid == 0) continue;
+    // Holding the byte keeps a new process from claiming the slot while it is cleared.
+    if (!set_lock(index, F_WRLCK)) {
+      owners.push_back({index, pid});
+      continue;
+    }
+    slot.ending = Ending::running;
+    slot.held_threads = 0;
+    slot.waiting_threads = 0;
+    slot.unfinished_marks = 0;
+    slot.pid = 0;
+    checked(set_lock(index, F_UNLCK) ? 0 : -1, "unlock a slot");
+  }
+  return owners;
+}
+
+std::vector<std::string> escape_names(std::uint32_t escapes) {
+  constexpr std::array kNames = {std::pair{Escape::no_mps, "no_mps"}, std::pair{Escape::own_context, "own_context"},
+                                 std::pair{Escape::no_partitions, "no_partitions"},
+                                 std::pair{Escape::not_preloaded, "not_preloaded"},
+                                 std::pair{Escape::no_slot, "no_slot"}};
+  std::vector<std::string> names;
+  for (const auto& [escape, name] : kNames) {
+    if ((escapes & static_cast<std::uint32_t>(escape)) != 0) names.emplace_back(name);
+  }
+  return names;
+}
+
+}  // namespace cotenant

@@ -1,0 +1,101 @@
+#include "protocol/client.hpp"
+
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#include <array>
+
+#include "core/error.hpp"
+#include "core/files.hpp"
+#include "core/subprocess.hpp"
+
+namespace cotenant {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kStartLimit = 90s;       // it may have to wait for the last daemon to stop MPS
+constexpr auto kInventoryLimit = 120s;  // the driver takes seconds for each cold card
+
+std::string_view without_program_name(std::string_view complaint) {
+  constexpr std::string_view kPrefix = "cotenant: ";
+  return complaint.substr(complaint.starts_with(kPrefix) ? kPrefix.size() : 0);
+}
+
+void start_daemon() {
+  Environment environment = helper_environment();
+  if (const auto home = variable(kHomeVariable)) environment[kHomeVariable] = std::filesystem::absolute(*home);
+  const HelperResult start = run_helper({own_program(), "daemon", "serve"}, environment, kStartLimit);
+  if (!start.succeeded)
+    throw UserError("cannot start the daemon: " + std::string(without_program_name(start.complaint)));
+}
+
+}  // namespace
+
+bool peer_is_same_user(int socket) {
+  ucred peer{};
+  socklen_t size = sizeof peer;
+  return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
+}
+
+bool Client::connect() {
+  socket_ = Descriptor();
+  Descriptor socket(checked(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0), "make a socket"));
+  sockaddr_un address{.sun_family = AF_UNIX};
+  folders_.socket().native().copy(address.sun_path, sizeof address.sun_path - 1);
+  if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) return false;
+  if (!peer_is_same_user(socket.get())) {
+    throw UserError("the daemon belongs to another user; set COTENANT_HOME to a folder of your own");
+  }
+  socket_ = std::move(socket);
+  return true;
+}
+
+void Client::reach_daemon() {
+  if (connect()) return;
+  const Descriptor lock = lock_file(folders_.start_lock());
+  if (connect()) return;
+  start_daemon();
+  connect();
+}
+
+std::optional<Reply> Client::exchange(const Request& request) {
+  const std::string line = encode_request(request);
+  if (line.size() > kLongestRequest) throw UserError("the arguments come to more than 64 KiB; shorten them");
+  for (std::string_view rest = line; !rest.empty();) {
+    const ssize_t count = send(socket_.get(), rest.data(), rest.size(), MSG_NOSIGNAL);
+    if (count < 0) return std::nullopt;
+    rest.remove_prefix(count);
+  }
+
+  std::string answer;
+  std::array<char, 4096> buffer{};
+  while (!answer.ends_with('\n') && answer.size() < kLongestReply) {
+    const ssize_t count = read(socket_.get(), buffer.data(), buffer.size());
+    if (count <= 0) return std::nullopt;
+    answer.append(buffer.data(), count);
+  }
+  Reply reply = decode_reply(answer);
+  if (const auto* refusal = std::get_if<Refusal>(&reply)) throw UserError(refusal->error);
+  return reply;
+}
+
+Reply Client::exchange_with_any_daemon(const Request& request) {
+  constexpr int kAttempts = 4;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    reach_daemon();
+    if (auto reply = exchange(request)) return *std::move(reply);
+  }
+  throw UserError("the daemon keeps ending before it answers; see " + folders_.log().string());
+}
+
+Inventory inventory_from_helper(const Folders& folders) {
+  Environment environment = helper_environment();
+  // A folder with no server in it keeps the helper off a system-wide MPS.
+  environment["CUDA_MPS_PIPE_DIRECTORY"] = folders.mps_pipes("no card");
+  const HelperResult result = run_helper({own_program(), "daemon", "inventory"}, environment, kInventoryLimit);
+  if (!result.succeeded) throw UserError(std::string(without_program_name(result.complaint)));
+  return std::get<Inventory>(decode_reply(result.output));
+}
+
+}  // namespace cotenant

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+
+#include "core/descriptor.hpp"
+#include "protocol/folders.hpp"
+#include "protocol/messages.hpp"
+
+namespace cotenant {
+
+// A command's line to the daemon. A refusal is thrown as a UserError.
+class Client {
+ public:
+  explicit Client(const Folders& folders) : folders_(folders) {}
+
+  // Starts a daemon if there is none, and another if that one dies before it answers.
+  template <class Question>
+  typename Question::Answer ask(const Question& question) {
+    return std::get<typename Question::Answer>(exchange_with_any_daemon(question));
+  }
+
+  template <class Question>
+  std::optional<typename Question::Answer> ask_if_running(const Question& question) {
+    const std::optional<Reply> reply = connect() ? exchange(question) : std::nullopt;
+    if (!reply) return std::nullopt;
+    return std::get<typename Question::Answer>(*reply);
+  }
+
+  // Connects, starting a daemon if there is none.
+  void reach_daemon();
+
+  // Becomes readable when the daemon has gone.
+  [[nodiscard]] const Descriptor& connection() const { return socket_; }
+
+ private:
+  bool connect();
+  std::optional<Reply> exchange(const Request& request);
+  Reply exchange_with_any_daemon(const Request& request);
+
+  const Folders& folders_;
+  Descriptor socket_;
+};
+
+bool peer_is_same_user(int socket);
+
+// Has a helper look at the cards, so that this process need not load the driver.
+Inventory inventory_from_helper(const Folders& folders);
+
+}  // namespace cotenant

@@ -2,7 +2,7 @@
 //
 // The emulator runs no device code. For a kernel NAME it calls the program's exported C function
 // `emulated_cost_NAME` when the kernel starts and `emulated_run_NAME` when it ends. Without the first the kernel
-// takes a few microseconds; without the second it does nothing.
+// takes a few microseconds; without the second it does nothing. Neither may block or call the driver.
 #pragma once
 
 #include <array>
@@ -15,6 +15,8 @@ struct Launch {
   std::array<unsigned, 3> block;
   void** arguments;  // device pointers are host pointers here
   int sms;           // of the context that runs it
+  int priority;      // this and the next are the stream's, unless the launch has its own
+  std::size_t access_window_bytes;
 
   template <class T>
   [[nodiscard]] T argument(std::size_t index) const {
@@ -28,6 +30,7 @@ struct Cost {
   double bytes = 0;           // memory traffic
   double seconds = 0;         // time that no share shortens
   bool grid_barrier = false;  // its blocks wait for each other, so it hangs where they are not all resident
+  bool tensor = false;        // NVML counts its arithmetic as tensor work, not fp32
 };
 
 using CostFunction = Cost(const Launch&);

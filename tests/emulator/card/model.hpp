@@ -1,0 +1,40 @@
+// The emulated machine: its cards' fixed properties and the variables that shape it.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace emulator {
+
+inline constexpr const char* kCardName = "Emulated H100 80GB";
+inline constexpr int kMaxCards = 16;
+inline constexpr int kSms = 132;
+inline constexpr std::uint64_t kMemoryBytes = std::uint64_t{80} << 30;
+inline constexpr double kBytesPerSecond = 3e12;
+inline constexpr int kSmsThatSaturateMemory = 32;
+
+// One bit for each pair of SMs, the smallest unit that a split gives.
+using SmSet = __uint128_t;
+inline constexpr int kSmsPerBit = 2;
+inline constexpr SmSet kAllSms = (SmSet{1} << (kSms / kSmsPerBit)) - 1;
+
+int sm_count(SmSet set);
+SmSet lowest_sms(SmSet set, int count);
+
+std::string variable(const char* name, const std::string& otherwise = "");
+long number_variable(const char* name, long otherwise);
+
+int card_count();
+int driver_version();  // as cuDriverGetVersion gives it
+std::array<unsigned char, 16> uuid_bytes(int card);
+std::string uuid_text(int card);
+
+// Those of `cards` that CUDA_VISIBLE_DEVICES names, in its order.
+std::vector<int> visible_cards(const std::vector<int>& cards);
+std::vector<int> all_cards();
+
+double seconds_now();
+
+}  // namespace emulator

@@ -1,0 +1,21 @@
+// The socket of the emulated MPS control daemon: one request and one reply a connection.
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace emulator {
+
+// What the driver sends. The reply is the server's pid, its state folder and its cards, one a line.
+inline constexpr const char* kAttachRequest = "attach";
+
+std::string mps_pipe_directory();
+std::string mps_socket_path();
+
+int listen_for_mps_requests();  // -1 on failure
+std::optional<std::string> ask_mps(const std::string& request);
+
+void send_all(int socket, const std::string& text);
+std::string receive_all(int socket);
+
+}  // namespace emulator

@@ -1,0 +1,125 @@
+#include "card/shared_state.hpp"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <system_error>
+#include <utility>
+
+namespace emulator {
+namespace {
+
+bool set_lock(int descriptor, std::size_t place, short type) {
+  struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = static_cast<off_t>(place), .l_len = 1};
+  return fcntl(descriptor, F_OFD_SETLK, &lock) == 0;
+}
+
+}  // namespace
+
+void Client::publish(std::span<const Load> running) {
+  const std::size_t count = std::min(running.size(), loads.size());
+  for (std::size_t index = 0; index < count; ++index) {
+    loads[index].low_sms = static_cast<std::uint64_t>(running[index].sms);
+    loads[index].high_sms = static_cast<std::uint64_t>(running[index].sms >> 64);
+    loads[index].weight = running[index].weight;
+    loads[index].bandwidth = running[index].bandwidth;
+  }
+  load_count = count;
+}
+
+void Client::append_loads(std::vector<Load>& out) const {
+  const std::size_t count = terminated ? 0 : load_count.load();
+  for (const SharedLoad& load : std::span(loads).first(count)) {
+    const SmSet sms = SmSet{load.high_sms} << 64 | load.low_sms;
+    if (sms != 0) out.push_back({sms, load.weight, load.bandwidth, domain()});  // a torn read can be empty
+  }
+}
+
+SharedState::SharedState(std::string folder) : folder_(std::move(folder)) {
+  const int descriptor = folder_.empty() ? -1 : open_file();
+  void* mapping = MAP_FAILED;
+  if (descriptor >= 0 && ftruncate(descriptor, sizeof(File)) == 0) {
+    mapping = mmap(nullptr, sizeof(File), PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
+  }
+  const int error = folder_.empty() ? ENOENT : errno;
+  if (descriptor >= 0) close(descriptor);
+  if (mapping == MAP_FAILED) {
+    throw std::system_error(error, std::generic_category(), "no emulated card; run this under scripts/emulated");
+  }
+  file_ = static_cast<File*>(mapping);
+}
+
+int SharedState::open_file() const { return open((folder_ + "/cards").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600); }
+
+Client* SharedState::join(int card, int mps_server) {
+  if (owner_descriptor_ < 0) owner_descriptor_ = open_file();
+  reap();
+  for (std::size_t place = 0; place < file_->clients.size(); ++place) {
+    Client& client = file_->clients[place];
+    if (client.pid != 0 || !set_lock(owner_descriptor_, place, F_WRLCK)) continue;
+    vacate(client);
+    for (std::size_t used = 0; used <= place && !file_->places_used.compare_exchange_weak(used, place + 1);) {
+    }
+    client.card = card;
+    client.mps_server = mps_server;
+    client.pid = getpid();
+    return &client;
+  }
+  return nullptr;
+}
+
+void SharedState::leave(Client& client) {
+  vacate(client);
+  set_lock(owner_descriptor_, &client - file_->clients.data(), F_UNLCK);
+}
+
+void SharedState::leave_to_parent() {
+  if (owner_descriptor_ >= 0) close(std::exchange(owner_descriptor_, -1));
+}
+
+void SharedState::vacate(Client& client) const {
+  if (client.in_flight.exchange(false) && client.mps_server != 0 && !client.terminated) {
+    record_incident("died_busy", client.pid);
+  }
+  client.load_count = 0;
+  client.memory_bytes = 0;
+  client.terminated = false;
+  client.pid = 0;
+}
+
+void SharedState::reap() {
+  const int descriptor = open_file();
+  if (descriptor < 0) return;
+  for (Client* client : clients()) {
+    const std::size_t place = client - file_->clients.data();
+    if (!set_lock(descriptor, place, F_WRLCK)) continue;
+    vacate(*client);
+    set_lock(descriptor, place, F_UNLCK);
+  }
+  close(descriptor);
+}
+
+std::vector<Client*> SharedState::clients() const {
+  std::vector<Client*> present;
+  for (Client& client : std::span(file_->clients).first(file_->places_used)) {
+    if (client.pid != 0) present.push_back(&client);
+  }
+  return present;
+}
+
+std::uint64_t SharedState::used_bytes(int card) const {
+  std::uint64_t used = 0;
+  for (const Client* client : clients()) {
+    if (client->card == card) used += client->memory_bytes;
+  }
+  return std::min(used, kMemoryBytes);
+}
+
+void SharedState::record_incident(std::string_view kind, int pid) const {
+  std::ofstream(incidents_path(), std::ios::app) << kind << ' ' << pid << '\n';
+}
+
+}  // namespace emulator

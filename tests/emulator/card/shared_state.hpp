@@ -1,0 +1,87 @@
+// What the processes on the emulated cards know of each other: one mapped file in $EMULATED_STATE.
+//
+// There is no mutex for a dying process to leave locked. Fields are atomics, and a process owns its Client through a
+// file lock, which the kernel drops at its death.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "card/contention.hpp"
+#include "card/model.hpp"
+
+namespace emulator {
+
+// Seconds of full use when summed over time; fractions of the card when taken at one moment.
+struct Activity {
+  std::atomic<double> busy, sms, fp32, tensor, memory;
+};
+
+// One process on one card.
+struct Client {
+  struct SharedLoad {
+    std::atomic<std::uint64_t> low_sms, high_sms;
+    std::atomic<double> weight, bandwidth;
+  };
+
+  std::atomic<int> pid;  // 0 when free
+  std::atomic<int> card;
+  std::atomic<int> mps_server;  // 0 without MPS
+  std::atomic<bool> in_flight;
+  std::atomic<bool> terminated;
+  std::atomic<std::uint64_t> memory_bytes;
+  Activity activity;
+  std::atomic<std::size_t> load_count;
+  std::array<SharedLoad, 16> loads;
+
+  [[nodiscard]] int domain() const { return mps_server != 0 ? mps_server : pid; }
+  void publish(std::span<const Load> running);
+  void append_loads(std::vector<Load>& out) const;
+};
+
+struct CardState {
+  Activity total;
+  std::atomic<unsigned> next_percentage_sm;
+};
+
+class SharedState {
+ public:
+  // Throws std::system_error where the folder cannot be used.
+  explicit SharedState(std::string folder);
+  static std::string default_folder() { return variable("EMULATED_STATE"); }
+
+  // Null when every place is taken.
+  Client* join(int card, int mps_server);
+  void leave(Client& client);
+  void leave_to_parent();  // in the child of a fork
+
+  // Frees the places of dead processes, and records those that left MPS with work in flight.
+  void reap();
+  [[nodiscard]] std::vector<Client*> clients() const;
+  [[nodiscard]] CardState& card(int index) const { return file_->cards.at(index); }
+  [[nodiscard]] std::uint64_t used_bytes(int card) const;
+
+  void record_incident(std::string_view kind, int pid) const;
+  [[nodiscard]] std::string incidents_path() const { return folder_ + "/incidents"; }
+  [[nodiscard]] const std::string& folder() const { return folder_; }
+
+ private:
+  struct File {
+    std::array<CardState, kMaxCards> cards;
+    std::atomic<std::size_t> places_used;
+    std::array<Client, 512> clients;
+  };
+
+  [[nodiscard]] int open_file() const;
+  void vacate(Client& client) const;
+
+  std::string folder_;
+  File* file_ = nullptr;
+  int owner_descriptor_ = -1;
+};
+
+}  // namespace emulator

@@ -1,0 +1,184 @@
+#include "driver/memory.hpp"
+
+#include <sys/mman.h>
+
+#include "driver/capture.hpp"
+#include "driver/context.hpp"
+#include "driver/stream.hpp"
+
+namespace emulator {
+namespace {
+
+void free_when_idle(CUdeviceptr address, CUmemorytype type) {
+  if (address == 0) return;
+  forbid_while_capturing();
+  const auto found = driver().allocations.find(address);
+  require(found != driver().allocations.end() && found->second.type == type && !found->second.borrowed);
+  wait_for(all_work_of(*found->second.owner));
+  release(address);
+}
+
+}  // namespace
+
+// Pages that nothing touches cost the host nothing, so a program may fill the card.
+CUdeviceptr allocate(Context& context, std::size_t bytes, CUmemorytype type) {
+  require(bytes > 0);
+  const Device& device = context.device();
+  const bool on_card = type == CU_MEMORYTYPE_DEVICE;
+  const auto fits = [&] { return bytes <= kMemoryBytes - driver().state.used_bytes(device.card); };
+  if (on_card && !fits()) driver().state.reap();
+  require(!on_card || fits(), CUDA_ERROR_OUT_OF_MEMORY);
+  const void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  require(pages != MAP_FAILED, CUDA_ERROR_OUT_OF_MEMORY);
+  if (on_card) device.client->memory_bytes += bytes;
+  driver().allocations[to_address(pages)] = {.bytes = bytes, .type = type, .owner = context.root};
+  return to_address(pages);
+}
+
+void release(CUdeviceptr address) {
+  const auto entry = driver().allocations.extract(address);
+  if (!entry || entry.mapped().borrowed) return;
+  const Allocation& allocation = entry.mapped();
+  if (allocation.type == CU_MEMORYTYPE_DEVICE) allocation.owner->device().client->memory_bytes -= allocation.bytes;
+  munmap(to_pointer(address), allocation.bytes);
+}
+
+void free_allocations_of(const Context& context) {
+  for (const auto& [address, allocation] : std::map(driver().allocations)) {
+    if (allocation.owner == &context) release(address);
+  }
+}
+
+const std::pair<const CUdeviceptr, Allocation>* allocation_at(CUdeviceptr address) {
+  auto found = driver().allocations.upper_bound(address);
+  if (found == driver().allocations.begin()) return nullptr;
+  --found;
+  return address < found->first + found->second.bytes ? &*found : nullptr;
+}
+
+void require_allocated(CUdeviceptr address, std::size_t bytes) {
+  const auto& [base, allocation] = required(allocation_at(address));
+  require(bytes <= base + allocation.bytes - address);
+}
+
+}  // namespace emulator
+
+using namespace emulator;
+
+CUresult cuMemGetInfo_v2(size_t* free, size_t* total) {
+  return call([&] {
+    driver().state.reap();
+    set_if_asked(free, kMemoryBytes - driver().state.used_bytes(current_context().device().card));
+    set_if_asked(total, kMemoryBytes);
+  });
+}
+
+CUresult cuMemAlloc_v2(CUdeviceptr* address, size_t bytes) {
+  return call([&] {
+    forbid_while_capturing();
+    required(address) = allocate(current_context(), bytes, CU_MEMORYTYPE_DEVICE);
+  });
+}
+
+CUresult cuMemAllocManaged(CUdeviceptr* address, size_t bytes, unsigned /*flags*/) {
+  return cuMemAlloc_v2(address, bytes);
+}
+
+CUresult cuMemFree_v2(CUdeviceptr address) {
+  return call([&] { free_when_idle(address, CU_MEMORYTYPE_DEVICE); });
+}
+
+CUresult cuMemHostAlloc(void** pointer, size_t bytes, unsigned /*flags*/) {
+  return call([&] {
+    forbid_while_capturing();
+    required(pointer) = to_pointer(allocate(current_context(), bytes, CU_MEMORYTYPE_HOST));
+  });
+}
+
+CUresult cuMemAllocHost_v2(void** pointer, size_t bytes) { return cuMemHostAlloc(pointer, bytes, 0); }
+
+CUresult cuMemFreeHost(void* pointer) {
+  return call([&] { free_when_idle(to_address(pointer), CU_MEMORYTYPE_HOST); });
+}
+
+CUresult cuMemHostRegister_v2(void* pointer, size_t bytes, unsigned /*flags*/) {
+  return call([&] {
+    require(pointer != nullptr && bytes > 0);
+    require(allocation_at(to_address(pointer)) == nullptr, CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED);
+    driver().allocations[to_address(pointer)] = {bytes, CU_MEMORYTYPE_HOST, current_context().root, true};
+  });
+}
+
+CUresult cuMemHostUnregister(void* pointer) {
+  return call([&] {
+    const auto* found = allocation_at(to_address(pointer));
+    require(found != nullptr && found->second.borrowed, CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED);
+    release(to_address(pointer));
+  });
+}
+
+CUresult cuMemHostGetDevicePointer_v2(CUdeviceptr* address, void* pointer, unsigned /*flags*/) {
+  return call([&] {
+    require_allocated(to_address(pointer), 1);
+    required(address) = to_address(pointer);
+  });
+}
+
+CUresult cuMemGetAddressRange_v2(CUdeviceptr* base, size_t* bytes, CUdeviceptr address) {
+  return call([&] {
+    const auto* found = allocation_at(address);
+    if (found == nullptr) fail(CUDA_ERROR_NOT_FOUND);
+    set_if_asked(base, found->first);
+    set_if_asked(bytes, found->second.bytes);
+  });
+}
+
+CUresult cuPointerGetAttribute(void* value, CUpointer_attribute attribute, CUdeviceptr address) {
+  return call([&] {
+    const Allocation& allocation = required(allocation_at(address)).second;
+    switch (attribute) {
+      case CU_POINTER_ATTRIBUTE_CONTEXT:
+        *static_cast<CUcontext*>(value) = allocation.owner;
+        break;
+      case CU_POINTER_ATTRIBUTE_MEMORY_TYPE:
+        *static_cast<unsigned*>(value) = allocation.type;
+        break;
+      case CU_POINTER_ATTRIBUTE_DEVICE_POINTER:
+        *static_cast<CUdeviceptr*>(value) = address;
+        break;
+      case CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL:
+        *static_cast<int*>(value) = allocation.owner->ordinal;
+        break;
+      case CU_POINTER_ATTRIBUTE_IS_MANAGED:
+        *static_cast<bool*>(value) = false;
+        break;
+      default:
+        fail(CUDA_ERROR_NOT_SUPPORTED);
+    }
+  });
+}
+
+CUresult cuMemAllocAsync(CUdeviceptr* address, size_t bytes, CUstream handle) {
+  return call([&] {
+    Stream& stream = stream_for_work(handle);
+    Task task(CU_GRAPH_NODE_TYPE_MEM_ALLOC);
+    task.parameters.alloc.bytesize = bytes;
+    task.parameters.alloc.dptr = required(address) = allocate(*stream.context, bytes, CU_MEMORYTYPE_DEVICE);
+    submit(stream, task);
+  });
+}
+
+// The pages go when the stream gets here, so work that should have come before it crashes if it comes after.
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream handle) {
+  return call([&] {
+    Stream& stream = stream_for_work(handle);
+    require(driver().allocations.contains(address));
+    if (stream.capture) {
+      Task task(CU_GRAPH_NODE_TYPE_MEM_FREE);
+      task.parameters.free.dptr = address;
+      submit(stream, task);
+    } else {
+      submit(stream, Work{.effect = [address] { release(address); }});
+    }
+  });
+}

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "driver/driver.hpp"
+
+namespace emulator {
+
+CUdeviceptr allocate(Context& context, std::size_t bytes, CUmemorytype type);
+void release(CUdeviceptr address);
+void free_allocations_of(const Context& context);
+
+// Null for pageable memory.
+const std::pair<const CUdeviceptr, Allocation>* allocation_at(CUdeviceptr address);
+void require_allocated(CUdeviceptr address, std::size_t bytes);
+
+}  // namespace emulator

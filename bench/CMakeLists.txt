@@ -1,9 +1,10 @@
-# Uncompressed, so that the preload library can read the PTX; older cards compile that PTX when they load it.
+# Uncompressed, so that the preload library can read the PTX; other cards compile PTX when they load it.
 set(fatbin ${CMAKE_CURRENT_BINARY_DIR}/kernels.fatbin)
 add_custom_command(
   OUTPUT ${fatbin}
   COMMAND ${NVCC} --fatbin --no-compress -std=c++20 -gencode arch=compute_90,code=sm_90
-          -gencode arch=compute_75,code=compute_75 -o ${fatbin} ${CMAKE_CURRENT_SOURCE_DIR}/native/kernels.cu
+          -gencode arch=compute_90,code=compute_90 -gencode arch=compute_75,code=compute_75
+          -o ${fatbin} ${CMAKE_CURRENT_SOURCE_DIR}/native/kernels.cu
   DEPENDS native/kernels.cu native/shapes.hpp
   VERBATIM)
 set_source_files_properties(native/gpu.cpp PROPERTIES OBJECT_DEPENDS ${fatbin} COMPILE_DEFINITIONS KERNELS_FATBIN="${fatbin}")

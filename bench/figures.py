@@ -62,13 +62,17 @@ def pair_figures(rows: Sequence[Row]) -> dict[str, float]:
 
 
 def compute(rows: Sequence[Row]) -> dict[str, float]:
-    memory = of_kind(rows, "memory")
+    def added_mib(kind: str, key: str) -> list[float]:
+        return [(row["cotenant"][key] - row["bare"][key]) / MIB for row in of_kind(rows, kind)]
+
     worst_of = {
         "solo_overhead": [slowdown(row) for row in of_kind(rows, "solo")],
         "confined_overhead": [slowdown(row) for row in of_kind(rows, "confined")],
         "resize_ms": [percentile(row["resize_ms"], 99) for row in of_kind(rows, "resize")],
-        "added_host_mib": [(row["cotenant"]["host_bytes"] - row["bare"]["host_bytes"]) / MIB for row in memory],
-        "added_gpu_mib": [(row["cotenant"]["gpu_bytes"] - row["bare"]["gpu_bytes"]) / MIB for row in memory],
+        "added_host_mib": added_mib("memory", "host_bytes"),
+        "added_gpu_mib": added_mib("memory", "gpu_bytes"),
+        "added_host_mib_all_sizes": added_mib("memory_all_sizes", "host_bytes"),
+        "added_gpu_mib_all_sizes": added_mib("memory_all_sizes", "gpu_bytes"),
         "daemon_cpu": [row["cpu_s"] / row["wall_s"] for row in of_kind(rows, "daemon")],
     }
     return pair_figures(rows) | {figure: max(values) for figure, values in worst_of.items() if values}

@@ -47,6 +47,8 @@ TARGETS = {
     "settle_observed_s": Target(),
     "added_host_mib": Target(at_most=20),
     "added_gpu_mib": Target(at_most=200),
+    "added_host_mib_all_sizes": Target(at_most=20),
+    "added_gpu_mib_all_sizes": Target(at_most=200),
     "daemon_cpu": Target(at_most=0.02),
 }
 

@@ -39,7 +39,7 @@ class Session:
 
     def record(self, kind: str, summary: str, **row: object) -> None:
         self.rows.append({"kind": kind, **row})
-        self.say(f"{kind:<14} {summary}")
+        self.say(f"{kind:<16} {summary}")
         self.save()
 
     @contextlib.contextmanager

@@ -26,7 +26,7 @@ def cotenant_stage(session: Session) -> None:
         bare = {program: plain.start(program) for program in weighed}
         session.await_ready(plain, cotenant)
         pairs.under_cotenant(session, cotenant, pool)
-        for program in resized:
+        for program in (program for program in resized if program not in weighed):  # weighing times them too
             with session.attempt(f"resize {program}"):
                 costs.resize_delay(session, cotenant, pool[program])
         for program in weighed:

@@ -1,0 +1,40 @@
+function(kernel_image file)
+  add_custom_command(OUTPUT ${file} DEPENDS harness/kernels.cu
+    COMMAND ${NVCC} ${ARGN} -o ${file} ${CMAKE_CURRENT_SOURCE_DIR}/harness/kernels.cu)
+  set_property(SOURCE harness/kernels.cpp APPEND PROPERTY OBJECT_DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/${file})
+endfunction()
+kernel_image(kernels.fatbin -fatbin -arch=sm_90 --no-compress)
+kernel_image(kernels.compressed.fatbin -fatbin -arch=sm_90 -Xfatbin=-compress-all)
+kernel_image(kernels.ptx -ptx -arch=sm_90)
+kernel_image(kernels.cubin -cubin -arch=sm_90)
+
+foreach(number 1 2)
+  add_library(preload_tests_neighbour_${number} SHARED libraries/neighbour.cpp)
+  target_compile_definitions(preload_tests_neighbour_${number} PRIVATE NEIGHBOUR=${number})
+endforeach()
+target_link_libraries(preload_tests_neighbour_1 PRIVATE -Wl,--no-as-needed preload_tests_neighbour_2)
+set_target_properties(preload_tests_neighbour_1 PROPERTIES BUILD_RPATH_USE_ORIGIN ON)
+add_library(preload_tests_future_caller MODULE libraries/future_caller.cpp)
+target_link_libraries(preload_tests_future_caller PRIVATE cuda_headers)
+
+find_package(GTest REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp harness/*.cpp programs/*.cpp)
+add_executable(preload_tests ${sources})
+set_target_properties(preload_tests PROPERTIES ENABLE_EXPORTS ON SKIP_BUILD_RPATH ON)  # a card's own driver must win
+target_include_directories(preload_tests PRIVATE .)
+target_compile_definitions(preload_tests PRIVATE KERNEL_IMAGES="${CMAKE_CURRENT_BINARY_DIR}")
+target_compile_options(preload_tests PRIVATE -O0)  # they wait for the GPU, and compile in half the time
+target_link_libraries(preload_tests PRIVATE test_support GTest::gmock emulated_cuda emulator_kernel)
+add_dependencies(preload_tests preload_tests_neighbour_1 preload_tests_future_caller)
+
+add_test(NAME preload COMMAND ${PROJECT_SOURCE_DIR}/scripts/emulated $<TARGET_FILE:preload_tests> --gtest_brief=1)
+set_tests_properties(preload PROPERTIES LABELS sanitize ENVIRONMENT COTENANT_BUILD=${PROJECT_BINARY_DIR})
+add_test(NAME preload_on_a_card COMMAND preload_tests --gtest_brief=1)
+set_tests_properties(preload_on_a_card PROPERTIES LABELS gpu RUN_SERIAL ON SKIP_RETURN_CODE 77)
+
+add_test(NAME preload_entry_points COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/entry_points_test.py
+  ${CMAKE_CXX_COMPILER} ${CUDA_INCLUDE}/cuda.h ${PROJECT_SOURCE_DIR}/src/preload/entry_points.def)
+if(NOT COTENANT_SANITIZE)
+  add_test(NAME preload_loading COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/loading_test.py
+    ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libcotenant_preload.so)
+endif()

@@ -1,0 +1,265 @@
+// A process ends as it would have without the library, but only once its work on the GPU has finished.
+#include <gtest/gtest.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <support/eventually.hpp>
+
+#include "harness/gpu.hpp"
+
+namespace harness {
+namespace {
+
+using namespace std::chrono_literals;
+using cotenant::Ending;
+using support::eventually;
+using testing::ExitedWithCode;
+using testing::KilledBySignal;
+
+constexpr Cell kWorkMicros = 100'000;
+
+// The card as a process that is about to end uses it: nothing is ever cleaned up.
+struct Doomed {
+  explicit Doomed(Cell micros = kWorkMicros, SmRange share = kSmall) {
+    const rlimit no_core{};
+    setrlimit(RLIMIT_CORE, &no_core);
+    job().grant(share);
+    Call(gpu.function("announce"), 1, 1, {}, {micros}).launch(stream);
+    if (!emulated()) check(cuLaunchHostFunc(stream, announce_finish, nullptr));
+  }
+
+  static Gpu& lasting_gpu() {
+    static Gpu* const gpu = new Gpu;
+    return *gpu;
+  }
+
+  Gpu& gpu = lasting_gpu();
+  CUstream stream = gpu.stream();
+};
+
+[[noreturn]] void wait_for_the_end() {
+  while (true) pause();
+}
+
+[[noreturn]] void receive(int signal) {
+  kill(getpid(), signal);
+  wait_for_the_end();
+}
+
+// Standard error must match this.
+std::string drained() { return preloaded() ? kFinishAnnouncement : ""; }
+
+class EndingDeathTest : public testing::Test {
+  void SetUp() override {
+    if (!preloaded()) ONLY_EMULATED("without the library these would end with work in flight");
+  }
+};
+
+// A process is slow to start on a card, so only one ending of each kind runs there.
+class MoreEndingsDeathTest : public testing::Test {
+  void SetUp() override { ONLY_EMULATED("a process is slow to start on a card"); }
+};
+
+TEST_F(EndingDeathTest, Sigterm) { EXPECT_EXIT((Doomed(), receive(SIGTERM)), KilledBySignal(SIGTERM), drained()); }
+
+TEST_F(EndingDeathTest, Exit) { EXPECT_EXIT((Doomed(), std::exit(3)), ExitedWithCode(3), drained()); }
+
+TEST_F(MoreEndingsDeathTest, OtherFatalSignals) {
+  for (const int signal : {SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGPIPE}) {
+    EXPECT_EXIT((Doomed(), receive(signal)), KilledBySignal(signal), drained()) << strsignal(signal);
+  }
+}
+
+TEST_F(MoreEndingsDeathTest, OnTheWholeCard) {
+  EXPECT_EXIT((Doomed(kWorkMicros, kWholeCard), receive(SIGTERM)), KilledBySignal(SIGTERM), drained());
+}
+
+TEST_F(MoreEndingsDeathTest, Abort) { EXPECT_EXIT((Doomed(), std::abort()), KilledBySignal(SIGABRT), drained()); }
+
+TEST_F(MoreEndingsDeathTest, ImmediateExits) {
+  EXPECT_EXIT((Doomed(), _exit(4)), ExitedWithCode(4), drained());
+  EXPECT_EXIT((Doomed(), std::_Exit(5)), ExitedWithCode(5), drained());
+  EXPECT_EXIT((Doomed(), std::quick_exit(6)), ExitedWithCode(6), drained());
+}
+
+TEST_F(MoreEndingsDeathTest, ExitHandlersCanStillLaunch) {
+  const auto launch_at_exit = [] {
+    Gpu& gpu = Doomed::lasting_gpu();
+    Cell* cell = gpu.pinned();
+    gpu.append(cell, 7).launch(nullptr);
+    check(cuCtxSynchronize());
+    _exit(static_cast<int>(*cell));
+  };
+  EXPECT_EXIT((Doomed::lasting_gpu(), std::atexit(launch_at_exit), Doomed(), std::exit(0)), ExitedWithCode(7),
+              drained());
+}
+
+TEST_F(MoreEndingsDeathTest, BeforeAnyContextExists) {
+  EXPECT_EXIT(receive(SIGTERM), KilledBySignal(SIGTERM), "^$");
+  EXPECT_EXIT((cuInit(0), receive(SIGINT)), KilledBySignal(SIGINT), "^$");
+}
+
+// The signal goes to the thread that is inside the library or the driver.
+void signal_while(const std::function<void(Doomed&)>& busy, std::chrono::microseconds delay) {
+  Doomed process;
+  const std::jthread sender([delay, target = pthread_self()] {
+    std::this_thread::sleep_for(delay);
+    pthread_kill(target, SIGTERM);  // NOLINT(bugprone-bad-signal-to-kill-thread)
+  });
+  while (true) busy(process);
+}
+
+TEST_F(EndingDeathTest, SignalDuringALaunch) {
+  const auto launch = [turn = 0](Doomed& process) mutable {
+    static const CUdeviceptr cell = process.gpu.device();
+    job().grant(++turn % 2 == 0 ? kSmall : kMedium);
+    process.gpu.append(cell, 1).launch(nullptr);
+  };
+  for (int attempt = 1; attempt <= (emulated() ? 4 : 1); ++attempt) {
+    EXPECT_EXIT(signal_while(launch, attempt * 3ms), KilledBySignal(SIGTERM), drained());
+  }
+}
+
+TEST_F(MoreEndingsDeathTest, SignalDuringAWait) {
+  EXPECT_EXIT(signal_while([](Doomed&) { cuCtxSynchronize(); }, 10ms), KilledBySignal(SIGTERM), drained());
+}
+
+TEST_F(MoreEndingsDeathTest, SignalDuringAHold) {
+  const auto held_launch = [](Doomed& process) {
+    job().hold(kSmall, 60s);
+    process.gpu.count_sms().launch(nullptr);
+    std::this_thread::sleep_for(1ms);
+  };
+  EXPECT_EXIT(signal_while(held_launch, 10ms), KilledBySignal(SIGTERM), drained());
+}
+
+TEST_F(MoreEndingsDeathTest, SignalDuringACapture) {
+  const auto capture = [](Doomed& process) {
+    check(cuStreamBeginCapture(process.stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+    wait_for_the_end();
+  };
+  EXPECT_EXIT(signal_while(capture, 10ms), KilledBySignal(SIGTERM), drained());
+}
+
+volatile std::sig_atomic_t signals_seen = 0;
+void count_signal(int /*signal*/) { signals_seen = signals_seen + 1; }
+
+// Exits with the digit that a kernel wrote after the signal, as a program would save a checkpoint.
+void checkpoint_after(int signal) {
+  Doomed process;
+  std::raise(signal);
+  Cell* cell = process.gpu.pinned();
+  process.gpu.append(cell, 7 + signals_seen).launch(process.stream);
+  check(cuStreamSynchronize(process.stream));
+  std::exit(static_cast<int>(*cell));
+}
+
+TEST_F(MoreEndingsDeathTest, HandledSignalsLeaveCudaWorking) {
+  EXPECT_EXIT((std::signal(SIGTERM, count_signal), checkpoint_after(SIGTERM)), ExitedWithCode(8), drained());
+  EXPECT_EXIT((Doomed(), std::signal(SIGINT, count_signal), checkpoint_after(SIGINT)), ExitedWithCode(8), drained());
+}
+
+TEST_F(MoreEndingsDeathTest, IgnoredSignalsDoNothing) {
+  EXPECT_EXIT((std::signal(SIGTERM, SIG_IGN), checkpoint_after(SIGTERM)), ExitedWithCode(7), drained());
+  EXPECT_EXIT(checkpoint_after(SIGCHLD), ExitedWithCode(7), drained());
+}
+
+void install(int signal, void (*handler)(int, siginfo_t*, void*), unsigned flags = 0) {
+  struct sigaction action{};
+  action.sa_sigaction = handler;
+  action.sa_flags = static_cast<int>(SA_SIGINFO | flags);
+  sigaction(signal, &action, nullptr);
+}
+
+TEST_F(MoreEndingsDeathTest, AHandlerGetsItsInformationAndCanUseCuda) {
+  const auto handler = [](int signal, siginfo_t* information, void* /*context*/) {
+    Gpu& gpu = Doomed::lasting_gpu();
+    Cell* cell = gpu.pinned();
+    gpu.append(cell, information->si_signo == signal && information->si_pid == getpid() ? 9 : 1).launch(nullptr);
+    cuStreamSynchronize(nullptr);
+    _exit(static_cast<int>(*cell));
+  };
+  EXPECT_EXIT((Doomed(), install(SIGTERM, handler), std::raise(SIGTERM)), ExitedWithCode(9), drained());
+}
+
+TEST_F(MoreEndingsDeathTest, AOneShotHandlerRunsOnceAndTheSecondSignalDrains) {
+  const auto handler = [](int /*signal*/, siginfo_t* /*information*/, void* /*context*/) {
+    std::fputs("handled ", stderr);
+  };
+  EXPECT_EXIT((Doomed(), install(SIGTERM, handler, SA_RESETHAND), std::raise(SIGTERM), receive(SIGTERM)),
+              KilledBySignal(SIGTERM), "handled .*" + drained());
+}
+
+TEST_F(MoreEndingsDeathTest, AHandlerThatResetsAndRaisesDrains) {
+  const auto as_python_does = [](int signal) {
+    std::signal(signal, SIG_DFL);
+    kill(getpid(), signal);
+  };
+  EXPECT_EXIT((std::signal(SIGINT, as_python_does), Doomed(), receive(SIGINT)), KilledBySignal(SIGINT), drained());
+}
+
+TEST_F(MoreEndingsDeathTest, ARestoredDefaultDrains) {
+  const auto save_and_restore = [] {
+    struct sigaction saved{};
+    sigaction(SIGTERM, nullptr, &saved);
+    std::signal(SIGTERM, count_signal);
+    sigaction(SIGTERM, &saved, nullptr);
+  };
+  EXPECT_EXIT((Doomed(), save_and_restore(), receive(SIGTERM)), KilledBySignal(SIGTERM), drained());
+}
+
+// Python installs its handler for Ctrl-C only if it finds the default there.
+TEST(Signals, ShowTheDispositionsThatTheProgramSet) {
+  Gpu gpu;
+  gpu.append(gpu.device(), 1).launch(nullptr);
+  struct sigaction found{};
+  sigaction(SIGINT, nullptr, &found);
+  EXPECT_EQ(found.sa_handler, SIG_DFL);
+  EXPECT_EQ(std::signal(SIGINT, count_signal), SIG_DFL);
+  EXPECT_EQ(std::signal(SIGINT, SIG_IGN), count_signal);
+  EXPECT_EQ(std::signal(SIGINT, SIG_DFL), SIG_IGN);
+  EXPECT_EQ(std::signal(SIGKILL, SIG_IGN), SIG_ERR);
+}
+
+class PreloadedSlowDrainDeathTest : public testing::Test {
+ protected:
+  void SetUp() override {
+    ONLY_EMULATED("it ends a process that has work in flight");
+    job().block().grace_ms = 50;
+  }
+  void TearDown() override { job().block().grace_ms = support::SharedJob::kGraceMs; }
+
+  static ProcessSlot* asking_slot() {
+    for (ProcessSlot& slot : job().block().slots) {
+      if (slot.ending == Ending::wants_termination && job().slot_of(slot.pid) == &slot) return &slot;
+    }
+    return nullptr;
+  }
+
+  static void terminate_when_asked() {
+    ProcessSlot* slot = nullptr;
+    ASSERT_TRUE(eventually([&] { return (slot = asking_slot()) != nullptr; }, 15s));
+    std::this_thread::sleep_for(100ms);
+    EXPECT_EQ(asking_slot(), slot) << "it died without waiting for the answer";
+    slot->ending = Ending::terminated;
+  }
+};
+
+TEST_F(PreloadedSlowDrainDeathTest, AsksForTerminationAndWaitsForIt) {
+  constexpr Cell kEndlessMicros = 100'000'000;
+  // A death test's process runs this body too, up to its own statement.
+  const bool is_parent = GTEST_FLAG_GET(internal_run_death_test).empty();
+  std::jthread daemon([is_parent] {
+    for (int ending = 0; ending < 2 && is_parent; ++ending) terminate_when_asked();
+  });
+  EXPECT_EXIT((Doomed(kEndlessMicros), receive(SIGTERM)), KilledBySignal(SIGTERM), "");
+  EXPECT_EXIT((Doomed(kEndlessMicros), _exit(3)), ExitedWithCode(3), "");
+}
+
+TEST_F(PreloadedSlowDrainDeathTest, EndsWithItsWorkIfNoDaemonAnswers) {
+  EXPECT_EXIT((Doomed(3 * kWorkMicros), receive(SIGTERM)), KilledBySignal(SIGTERM), drained());
+}
+
+}  // namespace
+}  // namespace harness

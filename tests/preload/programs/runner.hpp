@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "harness/gpu.hpp"
+#include "programs/program.hpp"
+
+namespace programs {
+
+// Dependencies that the runner drops on purpose, to show that their loss is noticed.
+enum class Sabotage : std::uint8_t { none, event_waits, legacy_barriers, host_waits, stream_order_at_grants };
+
+// Publishes a grant, a way of watching or a short hold, chosen by `dice`.
+void grant_at_random(const harness::Gpu& gpu, unsigned dice);
+
+// Runs programs on the card. Several runners may run at once, each from its own thread.
+class Runner {
+ public:
+  explicit Runner(harness::Gpu& gpu);
+
+  // Returns the first result that differs from the plan.
+  [[nodiscard]] std::optional<std::string> run(const Program& program, Sabotage sabotage = Sabotage::none) const;
+
+ private:
+  class Run;
+
+  const harness::Gpu& gpu_;
+  CUfunction append_;
+  CUfunction library_append_;
+  CUdeviceptr device_;  // the cells, then a flag for each operation
+  Cell* pinned_;        // the cells, then a log entry for each operation
+};
+
+}  // namespace programs

@@ -1,0 +1,120 @@
+// Whatever a program does with streams, and whenever its grant changes, its results are those that CUDA promises.
+// PRELOAD_TESTS_SEED picks other programs; with --gtest_repeat each round goes on to new ones.
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cstdlib>
+
+#include "programs/runner.hpp"
+
+namespace programs {
+namespace {
+
+using namespace std::chrono_literals;
+using harness::Gpu;
+using Clock = std::chrono::steady_clock;
+
+constexpr int kSteps = 120;
+
+std::uint32_t take_seeds(std::uint32_t count) {
+  static std::uint32_t next = [] {
+    const char* seed = std::getenv("PRELOAD_TESTS_SEED");
+    return static_cast<std::uint32_t>(seed != nullptr ? std::stoul(seed) : 1);
+  }();
+  return std::exchange(next, next + count);
+}
+
+// The run without the library only checks the oracle, so it is shorter.
+std::uint32_t program_count(std::uint32_t when_preloaded) {
+  return harness::preloaded() ? when_preloaded : when_preloaded / 4;
+}
+
+std::string smallest_failure(const Runner& runner, const std::vector<Step>& steps, std::string difference) {
+  const auto deadline = Clock::now() + 3s;
+  const std::vector<Step> smallest = shrink(steps, [&](const std::vector<Step>& shorter) {
+    for (int attempt = 0; attempt < 2 && Clock::now() < deadline; ++attempt) {
+      if (const auto found = runner.run(plan(shorter))) {
+        difference = *found;
+        return true;
+      }
+    }
+    return false;
+  });
+  return difference + " in\n" + describe(plan(smallest));
+}
+
+void check_programs(const Runner& runner, std::uint32_t first_seed, std::uint32_t count) {
+  const auto deadline = Clock::now() + (harness::emulated() ? 15s : 2s);
+  for (std::uint32_t seed = first_seed; seed < first_seed + count && Clock::now() < deadline; ++seed) {
+    const std::vector<Step> steps = random_steps(seed, kSteps);
+    if (const auto difference = runner.run(plan(steps))) {
+      FAIL() << "seed " << seed << ": " << *difference << "; after shrinking, "
+             << smallest_failure(runner, steps, *difference);
+    }
+  }
+}
+
+std::jthread keep_resizing(const Gpu& gpu) {
+  return std::jthread([&gpu](const std::stop_token& stop) {
+    for (unsigned dice = 0; !stop.stop_requested(); ++dice) {
+      grant_at_random(gpu, dice);
+      std::this_thread::sleep_for(300us);
+    }
+  });
+}
+
+TEST(RandomPrograms, KeepTheirOrder) {
+  Gpu gpu;
+  const std::uint32_t count = program_count(160);
+  const harness::Growth launches(&harness::ProcessSlot::launches);
+  check_programs(Runner(gpu), take_seeds(count), count);
+  EXPECT_EQ(launches() > 0, harness::preloaded());
+}
+
+TEST(RandomPrograms, KeepTheirOrderWhileAnotherThreadResizes) {
+  Gpu gpu;
+  const std::jthread daemon = keep_resizing(gpu);
+  const std::uint32_t count = program_count(60);
+  check_programs(Runner(gpu), take_seeds(count), count);
+}
+
+TEST(RandomPrograms, KeepTheirOrderWhenSeveralRunAtOnce) {
+  Gpu gpu;
+  const std::array runners{Runner(gpu), Runner(gpu), Runner(gpu)};
+  const std::uint32_t count = program_count(24);
+  std::vector<std::jthread> threads;
+  threads.reserve(runners.size());
+  for (const Runner& runner : runners) {
+    threads.push_back(gpu.thread([&runner, count, seed = take_seeds(count)] { check_programs(runner, seed, count); }));
+  }
+}
+
+#ifndef __SANITIZE_THREAD__  // these programs race on purpose
+class Oracle : public testing::TestWithParam<Sabotage> {};
+
+TEST_P(Oracle, NoticesDroppedDependencies) {
+  Gpu gpu;
+  const Runner runner(gpu);
+  std::optional<std::string> difference;
+  for (std::uint32_t seed = 1; seed <= 160 && !difference; ++seed) {
+    difference = runner.run(plan(random_steps(seed, kSteps)), GetParam());
+  }
+  EXPECT_THAT(difference, testing::Optional(testing::HasSubstr(", not ")));
+}
+
+INSTANTIATE_TEST_SUITE_P(, Oracle,
+                         testing::Values(Sabotage::event_waits, Sabotage::legacy_barriers, Sabotage::host_waits,
+                                         Sabotage::stream_order_at_grants),
+                         harness::named({"event_waits", "legacy_barriers", "host_waits", "stream_order_at_grants"}));
+#endif
+
+TEST(Shrinking, KeepsOnlyTheStepsThatMatter) {
+  const std::vector<Step> steps = random_steps(1, kSteps);
+  const auto has = [](const std::vector<Step>& some, const Step& wanted) {
+    return std::ranges::count(some, wanted.seed, &Step::seed) > 0;
+  };
+  EXPECT_EQ(shrink(steps, [&](const auto& some) { return has(some, steps[7]) && has(some, steps[90]); }).size(), 2);
+}
+
+}  // namespace
+}  // namespace programs

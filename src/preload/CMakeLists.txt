@@ -1,0 +1,24 @@
+find_library(ZSTD_ARCHIVE libzstd.a REQUIRED)
+find_library(LZ4_ARCHIVE liblz4.a REQUIRED)
+
+# Apart, so that tests can read device code without a driver.
+add_library(cotenant_device_code STATIC code_image.cpp ptx_waits.cpp)
+target_include_directories(cotenant_device_code PUBLIC ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(cotenant_device_code PRIVATE ${ZSTD_ARCHIVE} ${LZ4_ARCHIVE})
+
+add_library(cotenant_preload SHARED
+  dispatch.cpp driver.cpp ending.cpp exports.cpp graph_mover.cpp graphs.cpp imports.cpp job_link.cpp
+  kernel_catalog.cpp launch.cpp libc_hooks.cpp lookup.cpp partition_pool.cpp progress.cpp router.cpp signals.cpp stand_in.cpp
+  tenancy.cpp)
+target_link_libraries(cotenant_preload PRIVATE cotenant_device_code cuda_headers)
+target_compile_options(cotenant_preload PRIVATE -fvisibility=hidden -ftls-model=initial-exec -ffunction-sections)
+target_link_options(cotenant_preload PRIVATE
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-Bsymbolic LINKER:--gc-sections
+  LINKER:--as-needed LINKER:-z,now)
+if(NOT COTENANT_SANITIZE)
+  target_link_options(cotenant_preload PRIVATE -static-libstdc++ -static-libgcc LINKER:--no-undefined)
+endif()
+set_property(TARGET cotenant_preload PROPERTY LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+# dlsym must end in a tail call in every build, and a sanitizer calls these hooks before it has started.
+set_source_files_properties(libc_hooks.cpp signals.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")

@@ -1,0 +1,129 @@
+#include "preload/code_image.hpp"
+
+#include <elf.h>
+#include <lz4.h>
+#include <zstd.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <string_view>
+
+namespace cotenant::preload {
+namespace {
+
+constexpr std::uint32_t kWrapperMagic = 0x466243b1;
+constexpr std::uint32_t kFatbinMagic = 0xba55ed50;
+// Larger PTX is left unread, which only keeps its kernels from being narrowed.
+constexpr std::uint64_t kLargestPtx = std::uint64_t{64} << 20;
+
+struct Wrapper {
+  std::uint32_t magic;
+  std::uint32_t version;
+  const char* fatbin;
+};
+
+struct FatbinHeader {
+  std::uint32_t magic;
+  std::uint16_t version;
+  std::uint16_t header_size;
+  std::uint64_t size;
+};
+
+struct FatbinEntry {
+  static constexpr std::uint16_t kPtx = 1;
+  static constexpr std::uint64_t kLz4 = 0x2000;
+  static constexpr std::uint64_t kZstd = 0x8000;
+
+  std::uint16_t kind;
+  std::uint16_t version;
+  std::uint32_t header_size;
+  std::uint64_t size;
+  std::uint32_t compressed_size;
+  std::uint32_t options;
+  std::uint32_t code_version;
+  std::uint32_t architecture;
+  std::uint64_t name;
+  std::uint64_t flags;
+  std::uint64_t reserved;
+  std::uint64_t expanded_size;
+};
+
+template <class T>
+T load(const char* at) {
+  T value;
+  std::memcpy(&value, at, sizeof value);
+  return value;
+}
+
+// Empty if it cannot be read.
+std::string payload(const FatbinEntry& entry, const char* data) {
+  if ((entry.flags & (FatbinEntry::kLz4 | FatbinEntry::kZstd)) == 0) {
+    return entry.size > kLargestPtx ? std::string() : std::string(data, entry.size);
+  }
+  if (entry.expanded_size > kLargestPtx || entry.compressed_size > entry.size) return {};
+  std::string text(entry.expanded_size, '\0');
+  const bool whole = (entry.flags & FatbinEntry::kZstd) != 0
+                         ? ZSTD_decompress(text.data(), text.size(), data, entry.compressed_size) == text.size()
+                         : LZ4_decompress_safe(data, text.data(), static_cast<int>(entry.compressed_size),
+                                               static_cast<int>(text.size())) == static_cast<int>(text.size());
+  return whole ? text : std::string();
+}
+
+std::vector<std::string> from_fatbin(const char* fatbin, unsigned architecture) {
+  const auto header = load<FatbinHeader>(fatbin);
+  std::vector<std::pair<FatbinEntry, const char*>> sources;
+  unsigned machine_code = 0;
+  for (std::uint64_t offset = 0; offset + sizeof(FatbinEntry) <= header.size;) {
+    const char* at = fatbin + header.header_size + offset;
+    const auto entry = load<FatbinEntry>(at);
+    const std::uint64_t left = header.size - offset;
+    if (entry.header_size < sizeof entry || entry.header_size > left || entry.size > left - entry.header_size)
+      return {};
+    if (entry.kind == FatbinEntry::kPtx) {
+      sources.emplace_back(entry, at + entry.header_size);
+    } else if (entry.architecture <= architecture && entry.architecture / 10 == architecture / 10) {
+      machine_code = std::max(machine_code, entry.architecture);
+    }
+    offset += entry.header_size + entry.size;
+  }
+  std::vector<std::string> texts;
+  for (const auto& [entry, data] : sources) {
+    // PTX for an older card may lack code that __CUDA_ARCH__ turned on in the machine code.
+    if (entry.architecture < machine_code) continue;
+    if (texts.emplace_back(payload(entry, data)).empty()) return {};
+  }
+  return texts;
+}
+
+// A cubin made with line information, as Triton's are, keeps its PTX.
+std::vector<std::string> from_cubin(const char* cubin) {
+  const auto header = load<Elf64_Ehdr>(cubin);
+  if (header.e_ident[EI_CLASS] != ELFCLASS64 || header.e_shstrndx >= header.e_shnum) return {};
+  const auto section = [&](std::size_t index) {
+    return load<Elf64_Shdr>(cubin + header.e_shoff + index * header.e_shentsize);
+  };
+  const char* names = cubin + section(header.e_shstrndx).sh_offset;
+  for (std::size_t index = 0; index < header.e_shnum; ++index) {
+    const Elf64_Shdr each = section(index);
+    if (std::string_view(names + each.sh_name) != ".nv_debug_ptx_txt" || each.sh_size > kLargestPtx) continue;
+    std::string text(cubin + each.sh_offset, each.sh_size);
+    std::ranges::replace(text, '\0', '\n');
+    return {text};
+  }
+  return {};
+}
+
+}  // namespace
+
+std::vector<std::string> extract_ptx(const void* image, unsigned architecture) {
+  const auto* bytes = static_cast<const char*>(image);
+  if (load<std::uint32_t>(bytes) == kWrapperMagic) bytes = load<Wrapper>(bytes).fatbin;
+  if (load<std::uint32_t>(bytes) == kFatbinMagic) return from_fatbin(bytes, architecture);
+  if (std::memcmp(bytes, ELFMAG, SELFMAG) == 0) return from_cubin(bytes);
+  const std::size_t length = strnlen(bytes, kLargestPtx);
+  if (length == kLargestPtx) return {};
+  return {std::string(bytes, length)};
+}
+
+}  // namespace cotenant::preload

@@ -1,0 +1,274 @@
+#include "preload/dispatch.hpp"
+
+#include "preload/imports.hpp"
+#include "preload/launch.hpp"
+#include "preload/lookup.hpp"
+#include "preload/signals.hpp"
+
+namespace cotenant::preload {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A thread that a signal stops might hold a lock that the drain needs, so after this it runs on.
+constexpr auto kLongestStop = 2s;
+
+CUresult run_at_home(Tenancy& tenancy, const Call& call) {
+  const Admission admission(tenancy);
+  if (admission.is_direct()) return call.run();
+  const Router::Passage passage = tenancy.router.enter(call.stream(), nullptr);
+  return call.run();
+}
+
+CUresult run_following(Tenancy& tenancy, const Call& call) {
+  {
+    const Admission admission(tenancy);
+    if (admission.is_direct()) return call.run();
+    const Router::Passage passage = tenancy.router.follow(call.stream());
+    if (passage.stand_in() == nullptr) return call.run();
+    if (call.on(passage.stand_in()).run() == CUDA_SUCCESS) return CUDA_SUCCESS;
+  }
+  return run_at_home(tenancy, call);
+}
+
+template <class Run>
+CUresult run_as_barrier(Tenancy& tenancy, const Run& run) {
+  const Admission admission(tenancy);
+  if (admission.is_direct()) return run();
+  const Router::Passage passage = tenancy.router.enter_all_at_home();
+  return run();
+}
+
+CUresult run_waiting(Tenancy& tenancy, const Call& call) {
+  const Counted waiting(tenancy.link->slot().waiting_threads);
+  const CUresult result = call.run();
+  tenancy.progress.note_wait();
+  return result;
+}
+
+// Copies to or from the host wait for the GPU more often than not.
+CUresult run_blocking_at_home(Tenancy& tenancy, const Call& call) {
+  const Counted waiting(tenancy.link->slot().waiting_threads);
+  return run_at_home(tenancy, call);
+}
+
+CUresult run_draining(Tenancy& tenancy, const Call& call) {
+  if (tenancy.gate.is_routing()) tenancy.router.recall_all(false);
+  return call.run();
+}
+
+CUresult begin_capture(Tenancy& tenancy, const Call& call) {
+  tenancy.pool.begin_capture();
+  const CUresult result = run_at_home(tenancy, call);
+  if (result != CUDA_SUCCESS) tenancy.pool.end_capture();
+  return result;
+}
+
+CUresult end_capture(Tenancy& tenancy, const Call& call) {
+  const auto is_capturing = [&] {
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    DRIVER(cuStreamIsCapturing)(call.stream(), &status);
+    return status != CU_STREAM_CAPTURE_STATUS_NONE;
+  };
+  const bool was_capturing = is_capturing();
+  const CUresult result = call.run();
+  if (was_capturing && !is_capturing()) tenancy.pool.end_capture();
+  return result;
+}
+
+CUresult track_code(Tenancy& tenancy, const Call& call, Kind kind) {
+  if (kind == Kind::unload) {
+    tenancy.catalog.remove(call.argument<const void*>(0));
+    return run_draining(tenancy, call);
+  }
+  const CUresult result = call.run();
+  if (result != CUDA_SUCCESS) return result;
+  const void* code = *call.argument<void**>(0);
+  if (kind == Kind::load_image) tenancy.catalog.add_image(code, call.argument<const void*>(1), call.caller);
+  if (kind == Kind::load_file) tenancy.catalog.add_file(code, call.argument<const char*>(1));
+  if (kind == Kind::derive_code) tenancy.catalog.add_part(code, call.argument<const void*>(1));
+  return result;
+}
+
+CUresult instantiate(Tenancy& tenancy, const Call& call, Kind kind) {
+  // It may upload the graph in a stream.
+  const bool has_parameters = kind == Kind::instantiate_with_params;
+  const CUresult result = has_parameters ? run_as_barrier(tenancy, [&] { return call.run(); }) : call.run();
+  if (result != CUDA_SUCCESS) return result;
+  std::uint64_t flags = kind == Kind::instantiate_with_flags ? call.words[2] : 0;
+  if (has_parameters) flags = call.argument<const CUDA_GRAPH_INSTANTIATE_PARAMS*>(2)->flags;
+  tenancy.graphs.add(*call.argument<CUgraphExec*>(0), call.argument<CUgraph>(1), flags, tenancy.catalog);
+  return result;
+}
+
+CUresult update_graph(Tenancy& tenancy, const Call& call, Kind kind) {
+  const CUresult result = call.run();
+  const std::shared_ptr<Executable> executable = tenancy.graphs.find(call.argument<CUgraphExec>(0));
+  if (result != CUDA_SUCCESS || !executable) return result;
+  const auto lock = tenancy.router.lock_partitions();
+  if (kind == Kind::update_graph) executable->mirror_graph(call.argument<CUgraph>(1));
+  if (kind == Kind::update_node) executable->mirror_node(call, tenancy.router.primary());
+  if (kind == Kind::update_child) executable->mirror_child(call.argument<CUgraphNode>(1), call.argument<CUgraph>(2));
+  if (kind == Kind::enable_node)
+    executable->mirror_enabled(call.argument<CUgraphNode>(1), call.argument<unsigned>(2) != 0);
+  return result;
+}
+
+// Green contexts hold the primary context, so they must go for the program's last release to take effect.
+CUresult track_primary(Tenancy& tenancy, const Call& call, Kind kind) {
+  if (call.argument<CUdevice>(kind == Kind::retain_primary ? 1 : 0) != tenancy.device) {
+    if (kind == Kind::retain_primary) tenancy.link->report(Escape::own_context);
+    return call.run();
+  }
+  if (kind == Kind::reset_primary || (kind == Kind::release_primary && tenancy.primary_references <= 1)) {
+    tenancy.release_context();
+  }
+  const CUresult result = call.run();
+  if (result == CUDA_SUCCESS && kind == Kind::retain_primary) ++tenancy.primary_references;
+  if (result == CUDA_SUCCESS && kind == Kind::release_primary) --tenancy.primary_references;
+  return result;
+}
+
+CUresult create_context(Tenancy& tenancy, const Call& call, Kind kind) {
+  const CUresult result = call.run();
+  if (result != CUDA_SUCCESS) return result;
+  tenancy.link->report(Escape::own_context);
+  if (kind == Kind::create_context) tenancy.undertaker.add_context(*call.argument<CUcontext*>(0));
+  return result;
+}
+
+void allow_for(Tenancy& tenancy, UnknownEffect effect) {
+  if (effect == UnknownEffect::updates_graph) tenancy.graphs.distrust();
+  if (effect == UnknownEffect::begins_capture) tenancy.pool.begin_capture();
+}
+
+}  // namespace
+
+CUresult dispatch(const Call& call) {
+  const Kind kind = describe(call.entry).kind;
+  if (kind == Kind::lookup) return look_up_procedure(call);
+  Tenancy* attached = Tenancy::get();
+  if (attached == nullptr) return call.run();
+  Tenancy& tenancy = *attached;
+  const InsideDriver inside(tenancy);
+  switch (kind) {
+    case Kind::launch_kernel:
+    case Kind::launch_cooperative:
+    case Kind::launch_ex:
+      return launch_kernel(tenancy, call);
+    case Kind::launch_graph:
+      return launch_graph(tenancy, call);
+    case Kind::follows:
+      return run_following(tenancy, call);
+    case Kind::wait_event:
+      return tenancy.pool.has_captures() ? run_at_home(tenancy, call) : run_following(tenancy, call);
+    case Kind::at_home:
+    case Kind::on_default_stream:
+      return run_blocking_at_home(tenancy, call);
+    case Kind::barrier:
+      return run_as_barrier(tenancy, [&] { return call.run(); });
+    case Kind::stream_query:
+      return tenancy.gate.is_routing() && tenancy.router.has_work_away(call.stream()) ? CUDA_ERROR_NOT_READY
+                                                                                      : call.run();
+    case Kind::stream_wait:
+      if (tenancy.gate.is_routing()) tenancy.router.catch_up(call.stream());
+      return run_waiting(tenancy, call);
+    case Kind::waits:
+      return run_waiting(tenancy, call);
+    case Kind::drains:
+      return run_draining(tenancy, call);
+    case Kind::changes_stream:
+      tenancy.router.forget(call.stream());
+      return call.run();
+    case Kind::begin_capture:
+      return begin_capture(tenancy, call);
+    case Kind::end_capture:
+      return end_capture(tenancy, call);
+    case Kind::load_image:
+    case Kind::load_file:
+    case Kind::derive_code:
+    case Kind::unload:
+      return track_code(tenancy, call, kind);
+    case Kind::instantiate:
+    case Kind::instantiate_with_flags:
+    case Kind::instantiate_with_params:
+      return instantiate(tenancy, call, kind);
+    case Kind::update_graph:
+    case Kind::update_node:
+    case Kind::update_child:
+    case Kind::enable_node:
+      return update_graph(tenancy, call, kind);
+    case Kind::destroy_graph:
+      tenancy.graphs.remove(call.argument<CUgraphExec>(0));
+      return call.run();
+    case Kind::retain_primary:
+    case Kind::release_primary:
+    case Kind::reset_primary:
+      return track_primary(tenancy, call, kind);
+    case Kind::create_context:
+    case Kind::create_green:
+      return create_context(tenancy, call, kind);
+    case Kind::destroy_context:
+      tenancy.undertaker.remove_context(call.argument<CUcontext>(0));
+      return call.run();
+    case Kind::passes:
+    case Kind::polls:
+    case Kind::lookup:
+      break;
+  }
+  return call.run();
+}
+
+UnknownEffect guess_effect(std::string_view name) {
+  const auto has = [&](std::string_view word) { return name.find(word) != std::string_view::npos; };
+  if (name.starts_with("cuGraph") && !name.starts_with("cuGraphics") &&
+      (has("Set") || has("Update") || has("Launch"))) {
+    return UnknownEffect::updates_graph;
+  }
+  return has("Begin") && has("apture") ? UnknownEffect::begins_capture : UnknownEffect::none;
+}
+
+CUresult dispatch_unknown(UnknownEffect effect, const std::function<CUresult()>& run) {
+  Tenancy* tenancy = Tenancy::get();
+  if (tenancy == nullptr) return run();
+  const InsideDriver inside(*tenancy);
+  allow_for(*tenancy, effect);
+  return run_as_barrier(*tenancy, run);
+}
+
+void expect_unseen_calls(UnknownEffect effect) {
+  Tenancy* tenancy = Tenancy::existing();
+  if (tenancy == nullptr) return;
+  allow_for(*tenancy, effect);
+  tenancy->router.keep_lanes_caught_up();
+}
+
+void check_new_libraries() {
+  // The driver looks up symbols of its own, perhaps under our lock.
+  if (InsideDriver::is_this_thread()) return;
+  for (const std::string& name : new_unknown_imports()) expect_unseen_calls(guess_effect(name));
+}
+
+void begin_dying(int signal, bool must_not_return) {
+  Tenancy* tenancy = Tenancy::existing();
+  if (tenancy == nullptr) {
+    if (signal != 0) die_by(signal);
+    return;
+  }
+  Undertaker& undertaker = tenancy->undertaker;
+  undertaker.begin(signal);
+  if (must_not_return) {
+    Admission::abandon();
+    undertaker.await();
+  } else if (!InsideDriver::is_this_thread()) {
+    undertaker.await(kLongestStop);
+  }
+}
+
+void drain_for_good() { begin_dying(0, true); }
+
+void drain_before_exec() {
+  if (Tenancy* tenancy = Tenancy::existing()) tenancy->undertaker.drain();
+}
+
+}  // namespace cotenant::preload

@@ -1,0 +1,96 @@
+#include "preload/ending.hpp"
+
+#include <thread>
+#include <vector>
+
+#include "preload/quiet_thread.hpp"
+#include "preload/signals.hpp"
+#include "protocol/futex.hpp"
+
+namespace cotenant::preload {
+
+using namespace std::chrono_literals;
+
+bool Undertaker::start() {
+  return start_quiet_thread([this] { run(); });
+}
+
+void Undertaker::begin(int signal) {
+  int none = 0;
+  signal_.compare_exchange_strong(none, signal);
+  gate_.close();
+  advance(kDraining);
+}
+
+void Undertaker::advance(std::uint32_t stage) {
+  std::uint32_t before = stage - 1;
+  if (stage_.compare_exchange_strong(before, stage)) futex_wake(stage_);
+}
+
+void Undertaker::await(Clock::duration limit) {
+  const Clock::time_point began = Clock::now();
+  while (stage_ != kSafe) {
+    if (Clock::now() - began > limit) return;
+    futex_wait(stage_, kDraining, 50ms);
+  }
+  if (signal_ != 0) die_by(signal_);
+}
+
+void Undertaker::run() {
+  while (stage_ == kAlive) futex_wait(stage_, kAlive, 1h);
+  ProcessSlot& slot = link_.slot();
+  slot.ending = Ending::draining;
+  const Clock::time_point grace_ends = Clock::now() + std::chrono::milliseconds(link_.block().grace_ms);
+  const bool is_draining = start_quiet_thread([this] {
+    while (!gate_.is_empty()) std::this_thread::sleep_for(1ms);
+    if (drain()) {
+      advance(kSafe);
+    } else {
+      is_blocked_ = true;
+    }
+  });
+  if (!is_draining) is_blocked_ = true;
+
+  while (stage_ != kSafe && slot.ending != Ending::terminated) {
+    const bool is_late = Clock::now() >= grace_ends;
+    Ending draining = Ending::draining;
+    if (is_late || is_blocked_) slot.ending.compare_exchange_strong(draining, Ending::wants_termination);
+    // With no way to drain and no daemon to ask, the grace period is all that can be given.
+    if (is_late && is_blocked_) break;
+    futex_wait(stage_, kDraining, 5ms);
+  }
+  advance(kSafe);
+  // A thread that waits in its handler goes first, so that a core dump shows the one that faulted.
+  std::this_thread::sleep_for(20ms);
+  if (signal_ != 0) die_by(signal_);
+}
+
+bool Undertaker::drain() {
+  std::unique_lock lock(mutex_);
+  std::vector<CUcontext> contexts(own_contexts_.begin(), own_contexts_.end());
+  lock.unlock();
+  int devices = 0;
+  DRIVER(cuDeviceGetCount)(&devices);
+  for (CUdevice device = 0; device < devices; ++device) {
+    if (CUcontext primary = active_primary_context(device)) contexts.push_back(primary);
+  }
+  bool drained = true;
+  for (CUcontext context : contexts) {
+    const ContextScope scope(context);
+    // Any other error means that the context has already lost its work.
+    drained &= DRIVER(cuCtxSynchronize)() != CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+  }
+  return drained;
+}
+
+void Undertaker::add_context(CUcontext context) {
+  const std::lock_guard lock(mutex_);
+  own_contexts_.insert(context);
+}
+
+void Undertaker::remove_context(CUcontext context) {
+  const std::lock_guard lock(mutex_);
+  own_contexts_.erase(context);
+}
+
+}  // namespace cotenant::preload

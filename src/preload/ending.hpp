@@ -1,0 +1,53 @@
+// Sees that the process has no work in flight when it ends. Under MPS, a client that does
+// can hang its neighbours or corrupt their results.
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <set>
+
+#include "preload/driver.hpp"
+#include "preload/gate.hpp"
+#include "preload/job_link.hpp"
+
+namespace cotenant::preload {
+
+class Undertaker {
+ public:
+  Undertaker(const JobLink& link, Gate& gate) : link_(link), gate_(gate) {}
+
+  // Starts the thread that does the work, which a signal handler could not.
+  bool start();
+
+  // The next three are safe in a signal handler.
+  // Closes the gate and drains; then, unless `signal` is 0, the process dies by it.
+  void begin(int signal);
+  [[nodiscard]] bool has_begun() const { return stage_ != kAlive; }
+  // Waits for the drain and dies by its signal. Returns if there was none, or at the limit.
+  void await(Clock::duration limit = Clock::duration::max());
+
+  // Waits for all work so far, and closes nothing. Returns false if a capture is in the way.
+  bool drain();
+
+  void add_context(CUcontext context);
+  void remove_context(CUcontext context);
+
+ private:
+  static constexpr std::uint32_t kAlive = 0;
+  static constexpr std::uint32_t kDraining = 1;
+  static constexpr std::uint32_t kSafe = 2;
+
+  void run();
+  void advance(std::uint32_t stage);
+
+  const JobLink& link_;
+  Gate& gate_;
+  std::atomic<std::uint32_t> stage_;
+  std::atomic<int> signal_;
+  std::atomic<bool> is_blocked_;
+
+  std::mutex mutex_;
+  std::set<CUcontext> own_contexts_;
+};
+
+}  // namespace cotenant::preload

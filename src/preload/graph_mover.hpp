@@ -1,0 +1,51 @@
+// A graph ignores the stream that launches it: each node runs in the context that it was made in. These rewrite
+// the nodes of a private clone. The caller holds the router's lock, since they use a green context.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <type_traits>
+#include <vector>
+
+#include "preload/kernel_catalog.hpp"
+
+namespace cotenant::preload {
+
+struct DestroyGraph {
+  void operator()(CUgraph graph) const { DRIVER(cuGraphDestroy)(graph); }
+  void operator()(CUgraphExec executable) const { DRIVER(cuGraphExecDestroy)(executable); }
+};
+using OwnedGraph = std::unique_ptr<std::remove_pointer_t<CUgraph>, DestroyGraph>;
+using OwnedExecutable = std::unique_ptr<std::remove_pointer_t<CUgraphExec>, DestroyGraph>;
+
+// Null if the graph cannot be cloned, or the device may update it where we would not see.
+OwnedGraph copy_graph(CUgraph graph);
+CUgraphNode node_in_clone(CUgraphNode node, CUgraph clone);
+bool has_collective(CUgraph graph, KernelCatalog& catalog);
+
+class GraphMover {
+ public:
+  GraphMover(const Partition& partition, CUcontext primary, KernelCatalog& catalog)
+      : partition_(partition), primary_(primary), catalog_(catalog) {}
+
+  // Null if the driver refuses any part of it.
+  OwnedGraph moved_clone(CUgraph graph);
+  // Gives a node of a moved executable the parameters of `model`, a kernel node that was not moved.
+  bool update_kernel(CUgraphExec executable, CUgraphNode node, CUgraphNode model);
+
+  // Whether some kernel had to stay on the whole card.
+  [[nodiscard]] bool left_any() const { return left_any_; }
+
+ private:
+  bool move_nodes(CUgraph graph);
+  bool move_node(CUgraphNode node);
+  template <class Set>
+  bool set_kernel(CUgraphNode model, Set set);
+
+  const Partition& partition_;
+  CUcontext primary_;
+  KernelCatalog& catalog_;
+  bool left_any_ = false;
+};
+
+}  // namespace cotenant::preload

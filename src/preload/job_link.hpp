@@ -1,0 +1,58 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <string_view>
+
+#include "protocol/job_block.hpp"
+
+namespace cotenant::preload {
+
+using Clock = std::chrono::steady_clock;
+
+// One line on the program's standard error.
+void warn(std::string_view message);
+
+// Counts a thread in one of the slot's gauges for as long as it lives.
+class Counted {
+ public:
+  explicit Counted(std::atomic<std::uint32_t>& gauge) : gauge_(gauge) { ++gauge_; }
+  ~Counted() { --gauge_; }
+  Counted(const Counted&) = delete;
+  Counted& operator=(const Counted&) = delete;
+
+ private:
+  std::atomic<std::uint32_t>& gauge_;
+};
+
+// This process's end of the job's block.
+class JobLink {
+ public:
+  // Maps the block and claims a slot. Says why if it cannot.
+  static std::unique_ptr<JobLink> open(const char* path);
+
+  JobLink(JobBlock& block, ProcessSlot& slot) : block_(block), slot_(slot) {}
+
+  [[nodiscard]] const JobBlock& block() const { return block_; }
+  [[nodiscard]] ProcessSlot& slot() const { return slot_; }
+  [[nodiscard]] Grant grant() const { return block_.grant.load(std::memory_order_acquire); }
+
+  // Sleeps while the job is held, and returns the grant that follows.
+  [[nodiscard]] Grant await_release() const;
+
+  void report_applied(const Grant& grant) const {
+    if (slot_.applied_epoch.load(std::memory_order_relaxed) == grant.epoch) return;
+    slot_.applied_at_ns = Clock::now().time_since_epoch().count();
+    slot_.applied_epoch = grant.epoch;
+  }
+
+  // Tells the daemon, and the user once for the job.
+  void report(Escape escape) const;
+
+ private:
+  JobBlock& block_;
+  ProcessSlot& slot_;
+};
+
+}  // namespace cotenant::preload

@@ -1,0 +1,204 @@
+#include "preload/launch.hpp"
+
+#include <algorithm>
+#include <span>
+#include <vector>
+
+namespace cotenant::preload {
+namespace {
+
+void count(std::atomic<std::uint64_t>& counter) { counter.fetch_add(1, std::memory_order_relaxed); }
+
+bool is_plain(const Tenancy& tenancy, const Grant& grant) {
+  return grant.sms.is_whole_card() && grant.watch == Watch::launches && !grant.held && !tenancy.always_partitions;
+}
+
+bool is_capturing(const Tenancy& tenancy, CUstream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return tenancy.pool.has_captures() &&
+         (DRIVER(cuStreamIsCapturing)(stream, &status) != CUDA_SUCCESS || status != CU_STREAM_CAPTURE_STATUS_NONE);
+}
+
+// Where one attempt at a launch goes.
+struct Placement {
+  CUstream stand_in = nullptr;           // null at home
+  const Partition* partition = nullptr;  // likewise
+  bool follows_move = false;
+};
+
+class KernelLaunch {
+ public:
+  explicit KernelLaunch(const Call& call) : call_(call) {
+    if (describe(call.entry).kind != Kind::launch_ex) {
+      const auto side = [&](std::size_t index) { return call.argument<unsigned>(index); };
+      stream_ = call.stream();
+      shape_ = {.function = call.argument<CUfunction>(0),
+                .blocks = std::uint64_t{side(1)} * side(2) * side(3),
+                .threads = side(4) * side(5) * side(6),
+                .shared_bytes = side(7),
+                .cooperative = describe(call.entry).kind == Kind::launch_cooperative};
+      return;
+    }
+    config_ = call.argument<const CUlaunchConfig*>(0);
+    stream_ = explicit_stream(config_->hStream, describe(call.entry).per_thread);
+    shape_ = {.function = call.argument<CUfunction>(1),
+              .blocks = std::uint64_t{config_->gridDimX} * config_->gridDimY * config_->gridDimZ,
+              .threads = config_->blockDimX * config_->blockDimY * config_->blockDimZ,
+              .shared_bytes = config_->sharedMemBytes};
+    for (const CUlaunchAttribute& attribute : attributes()) {
+      const auto& cluster = attribute.value.clusterDim;
+      if (attribute.id == CU_LAUNCH_ATTRIBUTE_COOPERATIVE) shape_.cooperative = attribute.value.cooperative != 0;
+      if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) shape_.cluster = cluster.x * cluster.y * cluster.z;
+    }
+  }
+
+  [[nodiscard]] CUstream stream() const { return stream_; }
+  [[nodiscard]] Work work() const {
+    return {shape_.function, std::max<std::uint64_t>(1, shape_.blocks * shape_.threads)};
+  }
+  [[nodiscard]] bool is_collective(Tenancy& tenancy) const { return tenancy.catalog.is_collective(shape_.function); }
+  [[nodiscard]] bool fits(Tenancy& tenancy, const Partition& partition) const {
+    return tenancy.catalog.fits(shape_, partition);
+  }
+  [[nodiscard]] static std::atomic<std::uint64_t>& misfits(ProcessSlot& slot) { return slot.widened_launches; }
+
+  [[nodiscard]] CUresult run(Tenancy& /*tenancy*/, const Placement& place) const {
+    if (config_ == nullptr) return (place.stand_in != nullptr ? call_.on(place.stand_in) : call_).run();
+    CUlaunchConfig config = *config_;
+    if (place.stand_in != nullptr) config.hStream = place.stand_in;
+    std::vector<CUlaunchAttribute> kept;
+    if (place.follows_move && !attributes().empty()) {
+      // The kernel before it in this stream is not the one that it may overlap with.
+      std::ranges::copy_if(attributes(), std::back_inserter(kept), [](const CUlaunchAttribute& attribute) {
+        return attribute.id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+      });
+      config.attrs = kept.data();
+      config.numAttrs = kept.size();
+    }
+    return call_.with(0, to_word(&config)).run();
+  }
+
+ private:
+  [[nodiscard]] std::span<const CUlaunchAttribute> attributes() const {
+    return {config_->attrs, config_->attrs != nullptr ? config_->numAttrs : 0};
+  }
+
+  const Call& call_;
+  const CUlaunchConfig* config_ = nullptr;
+  CUstream stream_ = nullptr;
+  KernelShape shape_;
+};
+
+class GraphLaunch {
+ public:
+  GraphLaunch(Tenancy& tenancy, const Call& call)
+      : call_(call), executable_(tenancy.graphs.find(call.argument<CUgraphExec>(0))) {}
+
+  [[nodiscard]] CUstream stream() const { return call_.stream(); }
+  [[nodiscard]] Work work() const { return {call_.argument<CUgraphExec>(0)}; }
+  [[nodiscard]] bool is_collective(Tenancy& /*tenancy*/) const { return executable_ && executable_->is_collective(); }
+  [[nodiscard]] bool fits(Tenancy& /*tenancy*/, const Partition& /*partition*/) const {
+    return executable_ && executable_->is_movable();
+  }
+  [[nodiscard]] static std::atomic<std::uint64_t>& misfits(ProcessSlot& slot) { return slot.unmoved_graphs; }
+
+  [[nodiscard]] CUresult run(Tenancy& tenancy, const Placement& place) const {
+    unsigned long long queue = 0;
+    if (!executable_ || DRIVER(cuStreamGetId)(stream(), &queue) != CUDA_SUCCESS) return call_.run();
+    const auto [result, outcome] = executable_->launch(place.stand_in != nullptr ? call_.on(place.stand_in) : call_,
+                                                       queue, place.partition, tenancy.router.primary());
+    if (result == CUDA_SUCCESS && outcome != Executable::Outcome::as_asked) {
+      ProcessSlot& slot = tenancy.link->slot();
+      count(outcome == Executable::Outcome::unmoved ? slot.unmoved_graphs : slot.widened_launches);
+    }
+    return result;
+  }
+
+ private:
+  const Call& call_;
+  std::shared_ptr<Executable> executable_;
+};
+
+struct Attempt {
+  CUresult result;
+  bool was_away;
+};
+
+template <class Launch>
+Attempt attempt(Tenancy& tenancy, const Launch& launch, const Grant& grant, const Partition* partition) {
+  const Admission admission(tenancy, partition != nullptr);
+  const Router::Passage passage =
+      admission.is_direct() ? Router::Passage() : tenancy.router.enter(launch.stream(), partition);
+  const bool is_away = passage.stand_in() != nullptr;
+  const Placement place{passage.stand_in(), is_away ? partition : nullptr, passage.has_just_moved()};
+  if (grant.watch == Watch::launches) return {launch.run(tenancy, place), is_away};
+
+  CUstream stream = is_away ? place.stand_in : launch.stream();
+  CUcontext primary = tenancy.router.primary();
+  CUevent started = tenancy.progress.before(stream, grant, primary);
+  const CUresult result = launch.run(tenancy, place);
+  tenancy.progress.after(stream, grant, primary, launch.work(), started, result == CUDA_SUCCESS);
+  return {result, is_away};
+}
+
+template <class Launch>
+CUresult launch_on_grant(Tenancy& tenancy, const Call& call, const Launch& launch) {
+  const JobLink& link = *tenancy.link;
+  CUcontext primary = tenancy.router.primary();
+  if (primary == nullptr || is_capturing(tenancy, launch.stream())) {
+    const Admission admission(tenancy, true);
+    const Router::Passage passage = tenancy.router.enter(launch.stream(), nullptr);
+    return call.run();
+  }
+
+  Grant grant = link.grant();
+  if (!is_plain(tenancy, grant) && !launch.is_collective(tenancy)) {
+    tenancy.progress.limit_backlog();
+    grant = link.await_release();
+  }
+  PartitionPool::Answer share;
+  const bool is_confined = !grant.sms.is_whole_card() || tenancy.always_partitions;
+  if (is_confined) {
+    const SmRange all = SmRange::of(0, static_cast<int>(link.block().groups));
+    share = tenancy.pool.get(grant.sms.is_whole_card() ? all : grant.sms, primary);
+  } else if (tenancy.gate.is_routing()) {
+    tenancy.router.recall_all(true);
+  }
+  if (share.is_interim) {
+    --grant.epoch;  // its marks must not pass for the new grant's
+  } else {
+    link.report_applied(grant);
+  }
+
+  const bool fits = share.partition == nullptr || launch.fits(tenancy, *share.partition);
+  Attempt last = attempt(tenancy, launch, grant, fits ? share.partition : nullptr);
+  if (last.result != CUDA_SUCCESS && last.was_away) last = attempt(tenancy, launch, grant, nullptr);
+  if (last.result == CUDA_SUCCESS && is_confined && !last.was_away) {
+    count(fits ? link.slot().widened_launches : launch.misfits(link.slot()));
+  }
+  return last.result;
+}
+
+}  // namespace
+
+CUresult launch_kernel(Tenancy& tenancy, const Call& call) {
+  const JobLink& link = *tenancy.link;
+  count(link.slot().launches);
+  if (const Grant grant = link.grant(); is_plain(tenancy, grant)) {
+    if (const Admission admission(tenancy); admission.is_direct()) {
+      link.report_applied(grant);
+      return call.run();
+    }
+  }
+  // With no function or no configuration, the driver has an error to give.
+  const bool is_ex = describe(call.entry).kind == Kind::launch_ex;
+  if (call.words[0] == 0 || (is_ex && call.words[1] == 0)) return call.run();
+  return launch_on_grant(tenancy, call, KernelLaunch(call));
+}
+
+CUresult launch_graph(Tenancy& tenancy, const Call& call) {
+  count(tenancy.link->slot().launches);
+  return launch_on_grant(tenancy, call, GraphLaunch(tenancy, call));
+}
+
+}  // namespace cotenant::preload

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <vector>
+
+#include "preload/driver.hpp"
+#include "preload/job_link.hpp"
+
+namespace cotenant::preload {
+
+struct Partition {
+  SmRange range;
+  int sms = 0;
+  CUgreenCtx green = nullptr;  // null if the driver refused it
+  CUcontext context = nullptr;
+};
+
+// The process's green contexts, made on demand.
+//
+// None is evicted, because destroying one gives back almost none of its memory (driver 580). Making one waits for
+// all of the process's queued work, which may itself be waiting for a later launch, so a helper thread does it.
+class PartitionPool {
+ public:
+  PartitionPool(const JobLink& link, CUdevice device) : link_(link), device_(device) {}
+
+  struct Answer {
+    const Partition* partition = nullptr;  // null if there is none to be had
+    bool is_interim = false;               // the right one is not ready yet
+  };
+  Answer get(SmRange range, CUcontext primary);
+
+  // The wait inside the driver would break a capture, so the two exclude each other.
+  void begin_capture();
+  void end_capture() { --captures_; }
+  [[nodiscard]] bool has_captures() const { return captures_ > 0; }
+
+  void await_builder();
+  // No stream may be left in any partition.
+  void clear();
+
+ private:
+  [[nodiscard]] const Partition* find(SmRange range) const;
+  [[nodiscard]] const Partition* nearest(SmRange range) const;
+  Answer adopt(const Partition* partition);
+  void build(SmRange range, CUcontext primary);
+  [[nodiscard]] Partition create(SmRange range);
+
+  const JobLink& link_;
+  CUdevice device_;
+  std::atomic<const Partition*> latest_;
+  std::atomic<int> captures_;
+
+  std::mutex mutex_;
+  std::condition_variable built_;
+  std::deque<Partition> partitions_;
+  bool building_ = false;
+  bool warned_full_ = false;
+  Clock::time_point patient_until_;
+  std::vector<CUdevResource> groups_;  // the builder's alone
+};
+
+}  // namespace cotenant::preload

@@ -1,0 +1,105 @@
+#include "preload/signals.hpp"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cerrno>
+
+#include "preload/dispatch.hpp"
+#include "preload/libc_hooks.hpp"
+
+namespace cotenant::preload {
+namespace {
+
+constexpr std::array kFatalSignals{SIGHUP,  SIGINT,  SIGQUIT, SIGILL,  SIGABRT, SIGBUS,  SIGFPE,  SIGUSR1,
+                                   SIGSEGV, SIGUSR2, SIGPIPE, SIGALRM, SIGTERM, SIGXCPU, SIGXFSZ, SIGTRAP};
+
+std::atomic<pid_t> attached_pid;
+// The kernel would reset these to the default behind our back, so we do it for them.
+std::array<struct sigaction, NSIG> one_shot_actions;
+
+bool is_fatal(int number) { return std::ranges::find(kFatalSignals, number) != kFatalSignals.end(); }
+
+void on_fatal_signal(int number, siginfo_t* info, void* /*context*/) {
+  if (!is_attached()) {
+    die_by(number);
+    return;
+  }
+  const int saved_errno = errno;
+  // A thread that faulted, or signalled itself, must not run on.
+  const bool own_doing =
+      info->si_code <= 0 ? info->si_pid == getpid() : info->si_code != SI_KERNEL || number == SIGSEGV;
+  begin_dying(number, own_doing);
+  errno = saved_errno;
+}
+
+struct sigaction guarded_default() {
+  struct sigaction action{};
+  action.sa_sigaction = on_fatal_signal;
+  action.sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK;
+  return action;
+}
+
+void on_one_shot_signal(int number, siginfo_t* info, void* context) {
+  const struct sigaction action = one_shot_actions[number];
+  const struct sigaction guard = guarded_default();
+  real_sigaction(number, &guard, nullptr);
+  if ((action.sa_flags & SA_SIGINFO) != 0) {
+    action.sa_sigaction(number, info, context);
+  } else {
+    action.sa_handler(number);
+  }
+}
+
+struct sigaction guarded(int number, struct sigaction action) {
+  if (action.sa_handler == SIG_DFL) return guarded_default();
+  if (action.sa_handler == SIG_IGN || (action.sa_flags & SA_RESETHAND) == 0) return action;
+  one_shot_actions[number] = action;
+  action.sa_sigaction = on_one_shot_signal;
+  action.sa_flags = static_cast<int>((action.sa_flags & ~SA_RESETHAND) | SA_SIGINFO);
+  return action;
+}
+
+}  // namespace
+
+bool is_attached() { return attached_pid != 0 && attached_pid == getpid(); }
+
+void guard_signals() {
+  attached_pid = getpid();
+  for (const int number : kFatalSignals) guard_signal(number);
+}
+
+void guard_signal(int number) {
+  struct sigaction action{};
+  if (!is_fatal(number) || change_signal_action(number, nullptr, &action) != 0) return;
+  if (action.sa_handler == SIG_DFL || (action.sa_flags & SA_RESETHAND) != 0)
+    change_signal_action(number, &action, nullptr);
+}
+
+int change_signal_action(int number, const struct sigaction* action, struct sigaction* old) {
+  if (attached_pid == 0 || !is_fatal(number)) return real_sigaction(number, action, old);
+  const struct sigaction one_shot = one_shot_actions[number];
+  struct sigaction replacement{};
+  if (action != nullptr) replacement = is_attached() ? guarded(number, *action) : *action;
+  const int result = real_sigaction(number, action != nullptr ? &replacement : nullptr, old);
+  if (result == 0 && old != nullptr) {
+    if (old->sa_sigaction == on_fatal_signal) *old = {};
+    if (old->sa_sigaction == on_one_shot_signal) *old = one_shot;
+  }
+  return result;
+}
+
+void die_by(int number) {
+  const struct sigaction default_action{};
+  real_sigaction(number, &default_action, nullptr);
+  sigset_t only;
+  sigemptyset(&only);
+  sigaddset(&only, number);
+  pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
+  raise(number);
+}
+
+}  // namespace cotenant::preload

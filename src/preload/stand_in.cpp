@@ -1,0 +1,45 @@
+#include "preload/stand_in.hpp"
+
+namespace cotenant::preload {
+
+StandIn::StandIn(const Partition& partition, CUstream home) : partition_(partition) {
+  int priority = 0;
+  DRIVER(cuStreamGetPriority)(home, &priority);
+  if (DRIVER(cuGreenCtxStreamCreate)(&stream_, partition.green, CU_STREAM_NON_BLOCKING, priority) != CUDA_SUCCESS) {
+    stream_ = nullptr;
+    return;
+  }
+  // cuStreamCopyAttributes refuses streams of different contexts.
+  for (const CUstreamAttrID attribute :
+       {CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW, CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP,
+        CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN}) {
+    CUstreamAttrValue value{};
+    if (DRIVER(cuStreamGetAttribute)(home, attribute, &value) == CUDA_SUCCESS) {
+      DRIVER(cuStreamSetAttribute)(stream_, attribute, &value);
+    }
+  }
+}
+
+StandIn::~StandIn() {
+  for (CUevent checkpoint : checkpoints_) {
+    if (checkpoint != nullptr) DRIVER(cuEventDestroy)(checkpoint);
+  }
+  if (stream_ != nullptr) DRIVER(cuStreamDestroy)(stream_);
+}
+
+bool StandIn::reserve(CUcontext primary) {
+  if ((calls_ + 1) % kCallsPerCheckpoint == 0) {
+    const ContextScope scope(primary);
+    CUevent& oldest = checkpoints_[calls_ / kCallsPerCheckpoint % checkpoints_.size()];
+    if (oldest == nullptr) {
+      DRIVER(cuEventCreate)(&oldest, CU_EVENT_DISABLE_TIMING);
+    } else if (DRIVER(cuEventQuery)(oldest) == CUDA_ERROR_NOT_READY) {
+      return false;
+    }
+    DRIVER(cuEventRecord)(oldest, stream_);
+  }
+  ++calls_;
+  return true;
+}
+
+}  // namespace cotenant::preload

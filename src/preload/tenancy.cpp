@@ -1,0 +1,173 @@
+#include "preload/tenancy.hpp"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstdlib>
+#include <cstring>
+#include <thread>
+#include <utility>
+
+#include "preload/dispatch.hpp"
+#include "preload/quiet_thread.hpp"
+#include "preload/signals.hpp"
+
+namespace cotenant::preload {
+namespace {
+
+using namespace std::chrono_literals;
+
+enum class Attachment : std::uint8_t { possible, under_way, settled };
+
+std::atomic<Tenancy*> attached;
+std::atomic<Attachment> attachment;
+// Read at load, before the program can change its environment.
+std::array<char, PATH_MAX> block_path;
+bool wants_partitions_always = false;
+thread_local int driver_depth = 0;
+thread_local const Admission* admission = nullptr;
+thread_local bool is_exiting_thread = false;
+
+[[gnu::constructor]] void read_environment() {
+  // NOLINTBEGIN(concurrency-mt-unsafe): the program has not started
+  if (const char* path = std::getenv(kJobBlockVariable)) std::strncpy(block_path.data(), path, block_path.size() - 1);
+  const char* always = std::getenv("COTENANT_ALWAYS_PARTITION");
+  // NOLINTEND(concurrency-mt-unsafe)
+  wants_partitions_always = always != nullptr && std::string_view(always) == "1";
+}
+
+// -1 if the program has hidden the job's card from itself.
+CUdevice find_card(const JobBlock& block, int devices) {
+  for (CUdevice device = 0; device < devices; ++device) {
+    CUuuid uuid{};
+    if (DRIVER(cuDeviceGetUuid)(&uuid, device) == CUDA_SUCCESS &&
+        std::memcmp(uuid.bytes, block.card_uuid.data(), block.card_uuid.size()) == 0) {
+      return device;
+    }
+  }
+  return -1;
+}
+
+void collect_marks(Tenancy& tenancy) {
+  CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+  DRIVER(cuThreadExchangeStreamCaptureMode)(&mode);
+  while (!tenancy.is_exiting) std::this_thread::sleep_for(tenancy.progress.collect() ? 3ms : 25ms);
+}
+
+// Runs before the driver's own exit handler, which was registered earlier.
+void drain_at_exit() {
+  if (!is_attached() || attached == nullptr) return;
+  Tenancy& tenancy = *attached;
+  // From a signal handler, this thread may hold a lock that draining needs. No later exit handler could use the GPU.
+  if (InsideDriver::is_this_thread() || tenancy.undertaker.has_begun()) {
+    drain_for_good();
+    attached = nullptr;
+    return;
+  }
+  is_exiting_thread = true;
+  tenancy.progress.stop();
+  tenancy.is_exiting = true;
+  // The gate stays open, since a later exit handler may need a thread that is still using the GPU.
+  tenancy.pool.await_builder();
+  tenancy.undertaker.drain();
+}
+
+void detach_child() {
+  attached = nullptr;
+  attachment = Attachment::possible;
+}
+
+Tenancy* attach(int devices) {
+  std::unique_ptr<JobLink> link = JobLink::open(block_path.data());
+  if (!link) return nullptr;
+  const CUdevice card = find_card(link->block(), devices);
+  int has_mps = 0;
+  DRIVER(cuDeviceGetAttribute)(&has_mps, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, std::max(card, 0));
+  if (card < 0) link->report(Escape::own_context);
+  if (has_mps == 0) link->report(Escape::no_mps);
+
+  auto* tenancy = new Tenancy(std::move(link), card);  // NOLINT(cppcoreguidelines-owning-memory): lives to the end
+  attached = tenancy;
+  pthread_atfork(nullptr, nullptr, detach_child);
+  start_quiet_thread([tenancy] { collect_marks(*tenancy); });
+  if (tenancy->undertaker.start()) {
+    guard_signals();
+    std::atexit(drain_at_exit);
+    std::at_quick_exit(drain_for_good);
+  }
+  check_new_libraries();
+  return tenancy;
+}
+
+}  // namespace
+
+Tenancy* Tenancy::existing() { return attached.load(std::memory_order_acquire); }
+
+Tenancy* Tenancy::get() {
+  if (Tenancy* tenancy = existing()) return tenancy;
+  int devices = 0;
+  if (block_path[0] == '\0' || attachment == Attachment::settled ||
+      DRIVER(cuDeviceGetCount)(&devices) != CUDA_SUCCESS) {
+    return existing();
+  }
+  Attachment possible = Attachment::possible;
+  if (attachment.compare_exchange_strong(possible, Attachment::under_way)) {
+    attach(devices);
+    attachment = Attachment::settled;
+  }
+  while (attachment == Attachment::under_way) std::this_thread::yield();
+  return existing();
+}
+
+Tenancy::Tenancy(std::unique_ptr<JobLink> job, CUdevice card)
+    : link(std::move(job)), device(card), always_partitions(wants_partitions_always) {}
+
+void Tenancy::release_context() {
+  CUcontext primary = router.primary();
+  if (primary == nullptr || is_exiting) return;
+  // The last release would throw away work in flight, which under MPS is as bad as dying with it.
+  undertaker.drain();
+  progress.clear();
+  graphs.clear();
+  catalog.clear();
+  router.clear();
+  pool.clear();
+}
+
+InsideDriver::InsideDriver(Tenancy& tenancy) : tenancy_(tenancy) { ++driver_depth; }
+
+InsideDriver::~InsideDriver() {
+  --driver_depth;
+  // Once the client is terminated its calls fail, and the program must not act on that.
+  while (driver_depth == 0 && tenancy_.undertaker.has_begun()) {
+    tenancy_.undertaker.await();
+    pause();
+  }
+}
+
+bool InsideDriver::is_this_thread() { return driver_depth > 0; }
+
+Admission::Admission(Tenancy& tenancy, bool must_route) : tenancy_(tenancy), way_(tenancy.gate.enter(must_route)) {
+  while (way_ == Gate::Way::closed) {
+    tenancy_.undertaker.await();
+    pause();
+  }
+  admission = this;
+}
+
+Admission::~Admission() {
+  admission = nullptr;
+  tenancy_.gate.leave(way_);
+  if (!tenancy_.is_exiting.load(std::memory_order_relaxed)) return;
+  tenancy_.undertaker.drain();
+  // Most likely the process is gone before this thread adds more.
+  if (!is_exiting_thread) std::this_thread::sleep_for(200ms);
+}
+
+void Admission::abandon() {
+  if (const Admission* interrupted = std::exchange(admission, nullptr))
+    interrupted->tenancy_.gate.leave(interrupted->way_);
+}
+
+}  // namespace cotenant::preload

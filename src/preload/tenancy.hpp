@@ -1,0 +1,71 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "preload/ending.hpp"
+#include "preload/graphs.hpp"
+#include "preload/progress.hpp"
+#include "preload/router.hpp"
+
+namespace cotenant::preload {
+
+// All that the library keeps for a process that belongs to a job and has started the driver.
+struct Tenancy {
+  // Attaches the process if that is possible and not yet done.
+  static Tenancy* get();
+  // Safe in a signal handler.
+  static Tenancy* existing();
+
+  Tenancy(std::unique_ptr<JobLink> job, CUdevice card);
+
+  // Lets go of everything in the primary context, which is about to be destroyed.
+  void release_context();
+
+  const std::unique_ptr<JobLink> link;
+  const CUdevice device;
+  const bool always_partitions;
+  Gate gate;
+  PartitionPool pool{*link, device};
+  Router router{*link, gate, pool, device};
+  KernelCatalog catalog{device};
+  Graphs graphs;
+  Progress progress{*link};
+  Undertaker undertaker{*link, gate};
+  std::atomic<int> primary_references;  // the program's
+  std::atomic<bool> is_exiting;
+};
+
+// Marks a thread as inside the driver or our locks, where a fatal signal must let it run on to the end of the call.
+class InsideDriver {
+ public:
+  explicit InsideDriver(Tenancy& tenancy);
+  ~InsideDriver();
+  InsideDriver(const InsideDriver&) = delete;
+  InsideDriver& operator=(const InsideDriver&) = delete;
+
+  static bool is_this_thread();
+
+ private:
+  Tenancy& tenancy_;
+};
+
+// A call's time inside the gate. A dying process's threads stop here.
+class Admission {
+ public:
+  explicit Admission(Tenancy& tenancy, bool must_route = false);
+  ~Admission();
+  Admission(const Admission&) = delete;
+  Admission& operator=(const Admission&) = delete;
+
+  [[nodiscard]] bool is_direct() const { return way_ == Gate::Way::direct; }
+
+  // A signal handler on this thread will never return to the call that it interrupted.
+  static void abandon();
+
+ private:
+  Tenancy& tenancy_;
+  Gate::Way way_;
+};
+
+}  // namespace cotenant::preload

@@ -11,6 +11,7 @@
 #include "core/text.hpp"
 #include "device/card_monitor.hpp"
 #include "device/group_probe.hpp"
+#include "protocol/attachment.hpp"
 #include "protocol/client.hpp"
 #include "protocol/run_note.hpp"
 

@@ -3,6 +3,7 @@
 #include "core/error.hpp"
 #include "core/text.hpp"
 #include "device/mps_server.hpp"
+#include "protocol/attachment.hpp"
 #include "protocol/job_block.hpp"
 
 namespace cotenant::cli {

@@ -8,8 +8,6 @@
 
 namespace cotenant::cli {
 
-inline constexpr const char* kPreloadName = "libcotenant_preload.so";
-
 // Found from this program's own place. Throws UserError if it is missing or cannot be preloaded from there.
 std::filesystem::path preload_library();
 

@@ -26,7 +26,7 @@ constexpr std::chrono::milliseconds kLookInterval = 250ms;
 constexpr auto kRestartInterval = 2s;  // so that a daemon that cannot live is not started in a tight loop
 
 OpenRequest request_for(const RunOptions& options) {
-  if (options.command.empty()) throw UserError("run needs a command, as in: cotenant run -- python train.py");
+  if (options.command.empty()) throw UserError("run needs a command; give one, as in cotenant run -- python train.py");
   if (options.name && (options.name->empty() || options.name->size() > kLongestName)) {
     throw UserError("--name must have from 1 to " + std::to_string(kLongestName) + " bytes; choose another");
   }

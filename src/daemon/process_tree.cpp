@@ -5,6 +5,7 @@
 #include <map>
 
 #include "core/subprocess.hpp"
+#include "protocol/attachment.hpp"
 #include "protocol/job_block.hpp"
 
 namespace cotenant {
@@ -76,6 +77,10 @@ void ProcessTree::end(std::chrono::milliseconds grace, const std::vector<MpsServ
   const auto ask_and_check = [&] {
     if (asked.empty()) {
       asked = targets();
+      // Nothing would drain these before the signal ended them.
+      std::set<ProcessId> unattached = asked;
+      std::erase_if(unattached, [](const ProcessId& process) { return !uses_cuda_unattached(process.pid); });
+      terminate_clients(unattached, servers);
       for (const ProcessId& process : asked) process.signal(SIGTERM);
       for (const ProcessId& process : known_) process.signal(SIGCONT);
     }

@@ -14,6 +14,7 @@ using namespace std::chrono_literals;
 
 constexpr const char* kControl = "nvidia-cuda-mps-control";
 constexpr auto kAnswerLimit = 20s;  // the control daemon is silent while a server starts on a cold card
+constexpr auto kBusyLimit = 5s;
 constexpr auto kExitLimit = 10s;
 
 bool control_is_installed() {
@@ -35,9 +36,16 @@ Environment MpsServer::environment() const {
   return environment;
 }
 
+// The control daemon takes one command at a time and turns away a second, which may be someone else's.
 HelperResult MpsServer::ask(const std::string& command) const {
-  HelperResult answer = run_helper({kControl}, environment(), kAnswerLimit, command + "\n");
-  if (answer.output.starts_with("Cannot find MPS control daemon")) return {.complaint = answer.output};
+  const std::scoped_lock lock(asking_);
+  HelperResult answer;
+  const auto was_taken = [&] {
+    answer = run_helper({kControl}, environment(), kAnswerLimit, command + "\n");
+    if (answer.output.starts_with("Cannot ")) answer = {.complaint = split(answer.output, "\n").front()};
+    return !answer.complaint.starts_with("Cannot send") || processes().empty();
+  };
+  wait_until(was_taken, kBusyLimit, 50ms);
   return answer;
 }
 

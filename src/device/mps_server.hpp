@@ -22,8 +22,6 @@ class MpsServer {
  public:
   MpsServer(std::string card_uuid, std::filesystem::path pipe_folder, std::filesystem::path log_folder);
 
-  [[nodiscard]] const std::filesystem::path& pipe_folder() const { return pipe_folder_; }
-
   // Starts it, or replaces one that has died. Throws UserError if MPS is missing or will not start.
   void ensure_running();
 
@@ -44,6 +42,7 @@ class MpsServer {
   std::filesystem::path pipe_folder_;
   std::filesystem::path log_folder_;
   std::mutex starting_;
+  mutable std::mutex asking_;
 };
 
 }  // namespace cotenant

@@ -1,6 +1,6 @@
 find_package(nlohmann_json REQUIRED)
 
 # The preload library takes only job_block.hpp from here, and does not link this.
-add_library(cotenant_protocol STATIC block_file.cpp client.cpp folders.cpp messages.cpp run_note.cpp)
+add_library(cotenant_protocol STATIC attachment.cpp block_file.cpp client.cpp folders.cpp messages.cpp run_note.cpp)
 target_link_libraries(cotenant_protocol PUBLIC cotenant_core PRIVATE nlohmann_json::nlohmann_json)
 target_compile_definitions(cotenant_protocol PUBLIC COTENANT_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <sys/types.h>
+
+namespace cotenant {
+
+inline constexpr const char* kPreloadName = "libcotenant_preload.so";
+
+// Whether the process has loaded the driver with no preload library at work in it.
+bool uses_cuda_unattached(pid_t pid);
+
+}  // namespace cotenant

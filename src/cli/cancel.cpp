@@ -11,7 +11,7 @@ int cancel(const std::vector<std::string>& jobs, bool json) {
     print_json(list);
     return 0;
   }
-  for (const JobView& job : list.jobs) {
+  for (const JobStatus& job : list.jobs) {
     const std::string outcome = job.state == "cancelled" ? "is cancelled" : "had already ended (" + job.state + ")";
     print_line(job_label(job.id, job.name) + " " + outcome);
   }

@@ -88,7 +88,7 @@ ProbeRates rates_from_helper(int role, const Environment& environment, const std
 }
 
 Finding examine_groups(const Folders& folders, Client& client, const Card& card, JobId own_job) {
-  const auto is_neighbour = [&](const JobView& job) { return job.gpu == card.uuid && job.id != own_job; };
+  const auto is_neighbour = [&](const JobStatus& job) { return job.gpu == card.uuid && job.id != own_job; };
   if (std::ranges::any_of(client.ask(ListRequest{}).jobs, is_neighbour)) {
     return {"jobs on this card would upset the measurement; run doctor again when they have ended", "skipped"};
   }

@@ -6,7 +6,7 @@
 namespace cotenant::cli {
 namespace {
 
-std::vector<std::string> row_of(const JobView& job) {
+std::vector<std::string> row_of(const JobStatus& job) {
   const bool running = job.state == "running";
   std::string state = job.state;
   if (running) state += job.busy ? ", busy" : ", idle";
@@ -37,7 +37,7 @@ int ps(bool all, bool json) {
   }
   std::vector<std::vector<std::string>> rows = {
       {"ID", "NAME", "STATE", "PID", "GPU", "SMS", "SPEED", "MEMORY", "LAUNCHES", "ATTACHED"}};
-  for (const JobView& job : list.jobs) rows.push_back(row_of(job));
+  for (const JobStatus& job : list.jobs) rows.push_back(row_of(job));
   print_table(rows);
   return 0;
 }

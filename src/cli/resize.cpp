@@ -14,7 +14,7 @@ int resize(const std::string& job, const std::string& sms, bool json) {
   if (json) {
     print_json(list);
   } else {
-    const JobView& resized = list.jobs.at(0);
+    const JobStatus& resized = list.jobs.at(0);
     print_line(job_label(resized.id, resized.name) + " now has " + std::to_string(resized.sms) + " SMs");
   }
   return 0;

@@ -12,7 +12,7 @@ const std::string& user_name() {
   return kName;
 }
 
-JobView view_of(const JobRecord& ended) {
+JobStatus status_of(const JobRecord& ended) {
   const JobCounters& counters = ended.counters;
   return {.id = ended.id,
           .name = ended.name,
@@ -31,16 +31,16 @@ JobView view_of(const JobRecord& ended) {
           .escapes = escape_names(counters.escapes)};
 }
 
-JobView view_of(const Job& job) {
-  JobView view = view_of(job.record);
-  if (!job.running()) return view;
+JobStatus status_of(const Job& job) {
+  JobStatus status = status_of(job.record);
+  if (!job.running()) return status;
   const JobShare share = job.card.scheduler.share(job.record.id);
-  view.sms = job.card.card.sms(share.sms);
-  view.busy = share.busy;
-  view.speed = share.speed;
-  view.resize_ms = share.resize_ms;
-  if (!job.cuda_processes.empty()) view.memory_bytes.reset();
-  return view;
+  status.sms = job.card.card.sms(share.sms);
+  status.busy = share.busy;
+  status.speed = share.speed;
+  status.resize_ms = share.resize_ms;
+  if (!job.cuda_processes.empty()) status.memory_bytes.reset();
+  return status;
 }
 
 Explanation::Job explanation_of(const JobRecord& ended, Profile profile) {

@@ -9,8 +9,8 @@ namespace cotenant {
 // Looked up once, before the daemon serves: the user database may be on the network.
 const std::string& user_name();
 
-JobView view_of(const JobRecord& ended);
-JobView view_of(const Job& job);  // its memory is left unknown, since asking may be slow
+JobStatus status_of(const JobRecord& ended);
+JobStatus status_of(const Job& job);  // its memory is left unknown, since asking may be slow
 
 Explanation::Job explanation_of(const JobRecord& ended, Profile profile);
 Explanation::Job explanation_of(const Job& running);

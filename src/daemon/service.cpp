@@ -147,9 +147,9 @@ JobRecord Service::resolve(const std::string& id_or_name) {
   throw UserError("there is no job '" + id_or_name + "'; cotenant ps --all lists them");
 }
 
-JobView Service::view(const JobRecord& record) {
+JobStatus Service::look_up(const JobRecord& record) {
   const Job* job = jobs_.find(record.id);
-  return job != nullptr ? view_of(*job) : view_of(record);
+  return job != nullptr ? status_of(*job) : status_of(record);
 }
 
 void Service::serve(const StatusRequest&, const Respond& respond) { respond(status()); }
@@ -237,7 +237,7 @@ void Service::serve(const ListRequest& request, const Respond& respond) {
     if (const Job* job = jobs_.find(record.id); job != nullptr && !job->cuda_processes.empty()) {
       queries.push_back({list->jobs.size(), &job->card.monitor, job->cuda_processes});
     }
-    list->jobs.push_back(view(record));
+    list->jobs.push_back(look_up(record));
   }
   loop_.offload([list, queries] { fill_in_memory(*list, queries); },
                 [list, respond](const Failure&) { respond(*list); });
@@ -270,12 +270,12 @@ void Service::serve(const ResizeRequest& request, const Respond& respond) {
     throw UserError("job " + std::to_string(record.id) + " has ended; cotenant ps lists those that can be resized");
   }
   jobs_.resize(*job, need_on(job->card.card, request.sms), received_at_);
-  respond(JobList{{view_of(*job)}});
+  respond(JobList{{status_of(*job)}});
 }
 
 void Service::serve(const CancelRequest& request, const Respond& respond) {
   struct Progress {
-    std::map<JobId, JobView> jobs;
+    std::map<JobId, JobStatus> jobs;
     std::size_t unfinished = 0;
     Failure failure;
   };
@@ -295,7 +295,7 @@ void Service::serve(const CancelRequest& request, const Respond& respond) {
         progress->failure = "job " + std::to_string(record.id) + " could not be ended safely (" + *failure +
                             "); try again, since kill -9 may harm the other jobs on its card";
       }
-      progress->jobs[record.id] = view(store_.job(record.id).value_or(record));
+      progress->jobs[record.id] = look_up(store_.job(record.id).value_or(record));
       if (--progress->unfinished > 0) return;
       JobList list;
       for (const auto& [id, job] : progress->jobs) list.jobs.push_back(job);

@@ -39,7 +39,7 @@ class Service {
   void open_on_known_cards(const OpenRequest& request, const Respond& respond);
   Job& place(const OpenRequest& request, const std::vector<Card>& allowed);
   JobRecord resolve(const std::string& id_or_name);
-  JobView view(const JobRecord& record);
+  JobStatus look_up(const JobRecord& record);
   bool has_work();
   void stop_everything(const Respond& respond);
 

@@ -40,7 +40,7 @@ static void from_json(const json& in, Profile& profile) {
 COTENANT_FIELDS(Refusal, error)
 COTENANT_FIELDS(DaemonStatus, pid, version)
 COTENANT_FIELDS(JobTicket, id, card_uuid, notice)
-COTENANT_FIELDS(JobView, id, name, user, state, exit_code, pid, gpu, gpu_index, sms, memory_bytes, launches,
+COTENANT_FIELDS(JobStatus, id, name, user, state, exit_code, pid, gpu, gpu_index, sms, memory_bytes, launches,
                 widened_launches, unmoved_graphs, attached, busy, speed, resize_ms, escapes)
 COTENANT_FIELDS(JobList, jobs)
 COTENANT_FIELDS(Explanation::Job, id, name, sms, reason, speed, profile)

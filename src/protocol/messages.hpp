@@ -31,7 +31,7 @@ struct JobTicket {
   std::string notice;  // for the user, if not empty
 };
 
-struct JobView {
+struct JobStatus {
   JobId id = 0;
   std::string name;
   std::string user;
@@ -53,7 +53,7 @@ struct JobView {
 };
 
 struct JobList {
-  std::vector<JobView> jobs;
+  std::vector<JobStatus> jobs;
 };
 
 struct Explanation {

@@ -1,6 +1,7 @@
 """python3 -m bench: the benchmarks, run from what is already built."""
 
 import argparse
+import importlib.util
 import signal
 import subprocess
 import sys
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from bench import figures, report, throughput
 from bench.card import Card, is_emulated
-from bench.catalog import BIN, EMULATED_PAIRS, PAIRS, ROOT, WORKLOADS, Pair
+from bench.catalog import BIN, EMULATED_PAIRS, PAIRS, ROOT, WORKLOADS, Pair, programs_of, workload_of
 from bench.errors import BenchError
 from bench.session import Session
 
@@ -56,6 +57,16 @@ def open_card(index: int) -> Card:
     return Card(index)
 
 
+def require_pytorch(session: Session) -> None:
+    programs = programs_of(session.pairs) if session.parts & {*throughput.PAIR_PARTS, "daemon"} else []
+    programs += session.programs if session.parts - {*throughput.PAIR_PARTS, "daemon"} else []
+    if all(WORKLOADS[workload_of(program)].native for program in programs):
+        return
+    for package in ("torch", "torchvision"):
+        if not importlib.util.find_spec(package):
+            raise BenchError(f"python3 lacks {package}; install it, or name native --pairs and --programs")
+
+
 def run_throughput(options: argparse.Namespace) -> bool:
     wanted = options.pairs or [pair.name for pair in runnable_pairs()]
     filtered = options.pairs or options.programs or options.parts or options.window != WINDOW_S
@@ -69,11 +80,13 @@ def run_throughput(options: argparse.Namespace) -> bool:
         commit=options.commit or current_commit(),
         output=options.output or draft,
     )
+    require_pytorch(session)
     session.save()  # so that an unwritable path fails before anything is measured
     throughput.run(session)
     if not (options.output or filtered or is_emulated() or session.failures):
         session.output = draft.replace(RESULTS)
-    print("", report.pairs_table(session.rows), report.figures_table(figures.compute(session.rows)), sep="\n")
+    tables = (report.pairs_table(session.rows), report.figures_table(figures.compute(session.rows)))
+    print("", *filter(None, tables), sep="\n")
     for failure in session.failures:
         print(f"FAILED {failure['what']}: {failure['error']}")
     print(f"Wrote {session.output}" + (". The figures are emulated, and say nothing about speed." * is_emulated()))
@@ -83,7 +96,7 @@ def run_throughput(options: argparse.Namespace) -> bool:
 def run_demo(options: argparse.Namespace) -> bool:
     parts = {"time_slicing", "mps", "cotenant"}
     session = Session(open_card(options.gpu), DEMO_PAIRS, [], parts, options.window, quiet=True)
-    print(f"Running two pairs of CUDA programs on {session.card.name}, three ways. It takes about half a minute.\n")
+    print(f"Running two pairs of CUDA programs on {session.card.name}, three ways. It takes about 20 seconds.\n")
     sys.stdout.flush()
     throughput.run(session)
     print(report.pairs_table(session.rows))

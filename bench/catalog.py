@@ -1,12 +1,13 @@
 """The workloads, and the pairs of them that are measured."""
 
+import os
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-BIN = ROOT / "build" / "bin"
+BIN = Path(os.environ.get("COTENANT_BUILD", ROOT / "build")) / "bin"
 
 
 @dataclass(frozen=True)

@@ -63,6 +63,8 @@ class Session:
                     worker.await_ready()
                     if worker.on_mps != sharing.uses_mps:
                         raise BenchError(f"it is {'' if worker.on_mps else 'not '}an MPS client")
+            if sharing.workers and not any(worker.pid for worker in sharing.workers):
+                raise BenchError("no worker started")
         count = sum(len(sharing.workers) for sharing in sharings)
         self.say(f"{count} workers are ready, and {self.card.free_bytes() / 2**30:.0f} GiB is free")
 

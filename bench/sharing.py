@@ -14,7 +14,7 @@ from bench.catalog import BIN, command_of
 from bench.errors import BenchError
 from bench.worker import ANSWER_TIMEOUT_S, Worker
 
-INHERITED_SHARING = ("CUDA_MPS_", "COTENANT_", "CUDA_VISIBLE_DEVICES")
+INHERITED_SHARING = ("CUDA_MPS_", "COTENANT_JOB", "COTENANT_ALWAYS_PARTITION", "CUDA_VISIBLE_DEVICES")
 
 
 @contextlib.contextmanager

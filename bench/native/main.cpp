@@ -70,7 +70,7 @@ void serve(const Gpu& gpu, const Workload& workload) {
         ",\"sms\":" + std::to_string(gpu.attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)) +
         ",\"mps\":" + boolean(gpu.attribute(CU_DEVICE_ATTRIBUTE_MPS_ENABLED) != 0));
 
-  std::setbuf(stdin, nullptr);  // a command in a buffer would be hidden from poll
+  std::setvbuf(stdin, nullptr, _IONBF, 0);  // a command in a buffer would be hidden from poll
   for (std::string command; std::getline(std::cin, command);) {
     if (command == "run") {
       if (ends.empty()) step();

@@ -118,7 +118,7 @@ int main() {
   std::set<std::size_t> digests;
   std::set<std::size_t> sm_counts;
   int rounds = 0;
-  std::setbuf(stdin, nullptr);
+  std::setvbuf(stdin, nullptr, _IONBF, 0);
   for (std::string command; std::getline(std::cin, command);) {
     std::cout << "{\"digests\":" << list(digests) << ",\"sm_counts\":" << list(sm_counts) << ",\"rounds\":" << rounds
               << "}" << std::endl;

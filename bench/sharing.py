@@ -14,6 +14,7 @@ from bench.catalog import BIN, command_of
 from bench.errors import BenchError
 from bench.worker import ANSWER_TIMEOUT_S, Worker
 
+DAEMON_STOP_TIMEOUT_S = 5
 INHERITED_SHARING = ("CUDA_MPS_", "COTENANT_JOB", "COTENANT_ALWAYS_PARTITION", "CUDA_VISIBLE_DEVICES")
 
 
@@ -183,4 +184,12 @@ class Cotenant(Sharing):
         self.command("cancel", worker.name)
 
     def _stop_daemon(self) -> None:
-        self.command("daemon", "stop")
+        """It refuses until it has seen every job end, which can be a moment after they have."""
+        deadline = time.monotonic() + DAEMON_STOP_TIMEOUT_S
+        while time.monotonic() < deadline:
+            with contextlib.suppress(BenchError):
+                self.command("daemon", "stop")
+                return
+            time.sleep(0.1)
+        os.kill(self.report("daemon", "status")["pid"], signal.SIGTERM)
+        raise BenchError("the daemon would not stop, and was sent SIGTERM")

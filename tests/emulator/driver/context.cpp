@@ -26,8 +26,7 @@ thread_local ContextStack stack;
 
 constexpr std::uint64_t kContextBytes = 512 << 20;
 constexpr std::uint64_t kGreenContextBytes = 11 << 19;
-
-std::uint64_t footprint(const Context& context) { return context.green ? kGreenContextBytes : kContextBytes; }
+constexpr std::uint64_t kGreenContextLeakedBytes = 4 << 20;
 
 void activate(Context& context) {
   Device& device = context.device();
@@ -36,7 +35,7 @@ void activate(Context& context) {
     require(device.client != nullptr, CUDA_ERROR_OUT_OF_MEMORY);
     driver().timeline.add_client(*device.client);
   }
-  device.client->memory_bytes += footprint(context);
+  device.client->memory_bytes += context.green ? kGreenContextBytes : kContextBytes;
   context.alive = true;
   context.id = ++driver().last_id;
   context.legacy_stream = &new_stream(context, CU_STREAM_DEFAULT, 0);
@@ -76,6 +75,9 @@ Context& new_context(CUdevice ordinal, SmSet sms, unsigned flags, Context* prima
 void destroy_context(Context& context) {
   wait_for(all_work_of(context));
   Device& device = context.device();
+  for (const auto& capture : std::vector(driver().captures)) {
+    if (context.covers(*capture->origin->context)) close_capture(capture);
+  }
   free_allocations_of(context);
   unload_modules_of(context);
   bool device_in_use = false;
@@ -83,7 +85,7 @@ void destroy_context(Context& context) {
     if (other->alive && context.covers(*other)) {
       other->alive = false;
       other->streams.clear();
-      device.client->memory_bytes -= footprint(*other);
+      device.client->memory_bytes -= other->green ? kGreenContextBytes - kGreenContextLeakedBytes : kContextBytes;
     }
     device_in_use |= other->alive && other->ordinal == context.ordinal;
   }

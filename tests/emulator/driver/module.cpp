@@ -218,6 +218,10 @@ CUresult cuKernelGetParamInfo(CUkernel kernel, size_t index, size_t* offset, siz
   return call([&] { describe_parameter(*CUkern_st::from(kernel).code, index, offset, size); });
 }
 
+CUresult cuFuncLoad(CUfunction function) {
+  return call([&] { CUfunc_st::from(function); });
+}
+
 CUresult cuFuncGetName(const char** name, CUfunction function) {
   return call([&] { required(name) = CUfunc_st::from(function).code->name.c_str(); });
 }

@@ -1,5 +1,6 @@
 // Stands in for nvidia-cuda-mps-control: starts the daemon (-d, -f) or sends it the commands on standard input.
 #include <fcntl.h>
+#include <sys/file.h>
 #include <unistd.h>
 
 #include <iostream>
@@ -27,6 +28,11 @@ int run_daemon(bool background) {
 }
 
 int send_commands() {
+  const int turn = open((emulator::mps_pipe_directory() + "/control_lock").c_str(), O_RDWR | O_CREAT, 0600);
+  if (turn >= 0 && flock(turn, LOCK_EX | LOCK_NB) != 0) {  // the real one serves one caller at a time too
+    std::cerr << "Cannot send command to MPS control daemon process\n";
+    return 1;
+  }
   std::string command;  // the first is empty, and only finds out whether a daemon answers
   do {
     const auto reply = emulator::ask_mps(command);

@@ -33,7 +33,7 @@ MpsDaemon::MpsDaemon()
       log_(variable("CUDA_MPS_LOG_DIRECTORY", state_.folder()) + "/control.log", std::ios::app) {
   if (variable("EMULATED_MPS") == "0") throw std::runtime_error("MPS is not supported on this system");
   mkdir(mps_pipe_directory().c_str(), 0700);
-  instance_lock_ = open((mps_pipe_directory() + "/control_lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+  instance_lock_ = open(mps_pipe_directory().c_str(), O_RDONLY | O_CLOEXEC);
   if (instance_lock_ < 0) throw std::system_error(errno, std::generic_category(), mps_pipe_directory());
   if (flock(instance_lock_, LOCK_EX | LOCK_NB) != 0) {
     throw std::runtime_error("An instance of this daemon is already running");
@@ -97,7 +97,7 @@ std::string MpsDaemon::answer(const std::string& request) {
   words >> server >> pid;
   if (command == "terminate_client") return terminate(server, pid);
   if (command != "get_client_list" && command != "get_server_status") return "Invalid command\n";
-  if (server == 0 || server != server_) return "Server not found\n";
+  if (server == 0 || server != server_) return "Server " + std::to_string(server) + " not found\n";
   if (command == "get_server_status") return "ACTIVE\n";
   std::string list;
   for (const Client* client : clients_of(server)) list += std::to_string(client->pid) + '\n';
@@ -115,14 +115,14 @@ std::string MpsDaemon::attach() {
 std::string MpsDaemon::process_table() {
   if (clients_of(server_).empty()) return "";
   std::ostringstream table;
-  table << "PID       ID    SERVER    DEVICE             NAMESPACE      COMMAND\n";
+  table << "PID       ID        SERVER         DEVICE                    NAMESPACE      COMMAND\n";
   for (const Client* client : clients_of(server_)) {
     const std::string process = "/proc/" + std::to_string(client->pid);
     struct stat pid_namespace = {};
     stat((process + "/ns/pid").c_str(), &pid_namespace);
     std::string command;
     std::getline(std::ifstream(process + "/cmdline"), command, '\0');
-    table << client->pid << "    0    " << server_ << "    " << uuid_text(client->card).substr(0, 17) << "    "
+    table << client->pid << "    0    " << server_ << "    " << uuid_text(client->card).substr(0, 22) << "    "
           << pid_namespace.st_ino << "    " << command << '\n';
   }
   return table.str();

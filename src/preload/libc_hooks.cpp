@@ -3,6 +3,7 @@
 #include "preload/libc_hooks.hpp"
 
 #include <dlfcn.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <atomic>
@@ -36,11 +37,11 @@ auto next(const char* name) {
   NEXT(sigaction), NEXT(signal), NEXT(_exit), NEXT(execv), NEXT(execve), NEXT(execvp), NEXT(execvpe);
 }
 
-// Out of line, so that no local of its own keeps dlsym from its tail call.
-[[gnu::noinline]] std::optional<void*> intercept(void* handle, const char* name) {
+// Out of line and with a plain result: any local whose address is taken would keep dlsym from its tail call.
+[[gnu::noinline]] void* intercept(void* handle, const char* name, void* declined) {
   if (is_attached()) check_new_libraries();
-  if (name[0] != 'c' || name[1] != 'u' || name[2] < 'A' || name[2] > 'Z') return std::nullopt;
-  return look_up_symbol(handle, name);
+  if (name[0] != 'c' || name[1] != 'u' || name[2] < 'A' || name[2] > 'Z') return declined;
+  return look_up_symbol(handle, name).value_or(declined);
 }
 
 }  // namespace
@@ -64,7 +65,7 @@ using namespace cotenant::preload;  // NOLINT(google-build-using-namespace)
 extern "C" {
 
 void* dlsym(void* handle, const char* name) noexcept {
-  if (const std::optional<void*> answer = intercept(handle, name)) return *answer;
+  if (void* answer = intercept(handle, name, MAP_FAILED); answer != MAP_FAILED) return answer;
   // libc reads RTLD_NEXT and RTLD_DEFAULT from its return address, which a tail call leaves as our caller's.
   return libc_dlsym()(handle, name);
 }

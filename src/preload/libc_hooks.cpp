@@ -16,7 +16,7 @@
 namespace cotenant::preload {
 namespace {
 
-using Dlsym = void* (*)(void*, const char*);
+using Dlsym = void* (*)(void*, const char*) noexcept;  // or dlsym could not end in a tail call to it
 
 Dlsym libc_dlsym() {
   static std::atomic<Dlsym> function;

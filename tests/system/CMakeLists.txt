@@ -1,0 +1,29 @@
+find_package(GTest REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+add_executable(system_workload workload.cpp)
+target_link_libraries(system_workload PRIVATE emulated_cuda emulator_kernel)
+set_target_properties(system_workload PROPERTIES ENABLE_EXPORTS ON)
+
+# A sanitized preload library needs its runtime loaded first, even into a shell.
+if(COTENANT_SANITIZE MATCHES "^(a|t)(ddress|hread)")
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=lib${CMAKE_MATCH_1}san.so
+                  OUTPUT_VARIABLE sanitizer_runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
+endif()
+
+file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
+add_executable(system_tests command.cpp machine.cpp report.cpp ${tests})
+target_link_libraries(system_tests PRIVATE cotenant_core nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
+target_compile_definitions(system_tests PRIVATE BUILD_FOLDER="${PROJECT_BINARY_DIR}"
+                                                SANITIZER_RUNTIME="${sanitizer_runtime}")
+add_dependencies(system_tests cotenant cotenant_preload emulator system_workload)
+
+foreach(suite Running Signals Cancel Daemon Shares Cards Errors)
+  string(TOLOWER ${suite} name)
+  add_test(NAME system.${name} COMMAND system_tests --gtest_filter=${suite}.*)
+  set_tests_properties(system.${name} PROPERTIES LABELS sanitize TIMEOUT 600)
+endforeach()
+
+# These judge measured speeds, which a sanitizer or a busy neighbour would distort.
+add_test(NAME system.speed COMMAND system_tests --gtest_filter=Speed.*)
+set_tests_properties(system.speed PROPERTIES RUN_SERIAL ON TIMEOUT 600)

@@ -1,0 +1,125 @@
+#include "core/files.hpp"
+#include "machine.hpp"
+
+namespace {
+
+using Cancel = Machine;
+
+std::string terminated(const Workload& workload) {
+  return "terminated " + std::to_string(workload.controls.pid) + "\n";
+}
+
+TEST_F(Cancel, DrainsABusyJobAndSparesItsNeighbour) {
+  const Workload& neighbour = run_job("neighbour");
+  const Workload& victim = run_job("victim");
+  EXPECT_EQ(report({"cancel", "victim"})["/jobs/0/state"], "cancelled");
+  EXPECT_FALSE(victim.alive());
+  EXPECT_EQ(victim.run->wait().code, 128 + SIGTERM);
+  EXPECT_EQ(job("victim")["exit_code"], "143");
+  EXPECT_TRUE(neighbour.makes_progress());
+  EXPECT_THAT(emulator("incidents"), IsEmpty());
+  EXPECT_EQ(call({"cancel", "victim"}).code, 0);
+}
+
+TEST_F(Cancel, LetsAHandlerCheckpoint) {
+  Workload& workload = prepare("trainer");
+  workload.controls.on_signal = Controls::OnSignal::checkpoint;
+  run_job(workload);
+  EXPECT_EQ(call({"cancel", "trainer"}).code, 0);
+  EXPECT_EQ(workload.run->wait().code, Controls::kCheckpointed);
+  EXPECT_EQ(workload.controls.signals[SIGTERM], 1);
+  EXPECT_THAT(emulator("incidents"), IsEmpty());
+}
+
+TEST_F(Cancel, TerminatesAStubbornClientAfterTheGracePeriodAndOnlyThenKills) {
+  environment_["COTENANT_GRACE"] = "500ms";
+  Workload& workload = prepare("stubborn");
+  workload.controls.on_signal = Controls::OnSignal::count;
+  workload.controls.sm_seconds = 1e6;
+  run_job(workload);
+  const auto asked = std::chrono::steady_clock::now();
+  EXPECT_EQ(call({"cancel", "stubborn"}).code, 0);
+  EXPECT_GE(std::chrono::steady_clock::now() - asked, std::chrono::milliseconds(500));
+  EXPECT_EQ(workload.run->wait().code, 128 + SIGKILL);
+  EXPECT_EQ(emulator("incidents"), terminated(workload));
+}
+
+TEST_F(Cancel, KillsNothingUnlessMpsConfirms) {
+  const auto wrapper = folder_ / "nvidia-cuda-mps-control";
+  cotenant::replace_file(wrapper,
+                         "#!/bin/sh\nread -r line\ncase $line in terminate*) echo 1; exit;; esac\n"
+                         "echo \"$line\" | " BUILD_FOLDER "/bin/emulator/nvidia-cuda-mps-control \"$@\"\n");
+  std::filesystem::permissions(wrapper, std::filesystem::perms::owner_all);
+  environment_["PATH"] = folder_.string() + ":" + environment_["PATH"];
+  environment_["COTENANT_GRACE"] = "100ms";
+  Workload& workload = prepare("stubborn");
+  workload.controls.on_signal = Controls::OnSignal::count;
+  run_job(workload);
+
+  const Outcome outcome = call({"cancel", "stubborn"});
+  EXPECT_EQ(outcome.code, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("could not be ended safely"));
+  EXPECT_TRUE(workload.makes_progress());
+}
+
+TEST_F(Cancel, TerminatesAnMpsClientThatHasNoLibraryToDrainIt) {
+  Workload& workload = prepare("bare");
+  workload.controls.sm_seconds = 1e6;
+  workload.command.insert(workload.command.begin(), {"env", "-u", "LD_PRELOAD"});
+  run_job(workload);
+  EXPECT_EQ(call({"cancel", "bare"}).code, 0);
+  EXPECT_EQ(emulator("incidents"), terminated(workload));
+}
+
+TEST_F(Cancel, EndsTheWholeTree) {
+  environment_["COTENANT_GRACE"] = "1s";
+  const Workload& grandchild = prepare("grandchild");
+  const std::string script = "sh -c '" + grandchild.shell_command() +
+                             " & wait' & "
+                             "(setsid env -i EMULATED_STATE=$EMULATED_STATE sleep 600 &); "
+                             "(trap '' TERM; sleep 600 &); wait";
+  Command& run = start({"run", "--name", "tree", "--", "sh", "-c", script});
+  ASSERT_TRUE(grandchild.makes_progress());
+  ASSERT_TRUE(eventually([&] { return processes("sleep").size() == 2; }));
+
+  EXPECT_EQ(call({"cancel", "tree"}).code, 0);
+  EXPECT_THAT(processes("sleep"), IsEmpty());
+  EXPECT_FALSE(grandchild.alive());
+  EXPECT_EQ(run.wait().code, 128 + SIGTERM);
+  EXPECT_THAT(emulator("incidents"), Not(HasSubstr("died_busy")));
+}
+
+TEST_F(Cancel, FindsTheTreeAfterRunWasKilled) {
+  Command& run = start({"run", "--name", "tree", "--", "sh", "-c", "(setsid sleep 600 &); sleep 600; true"});
+  ASSERT_TRUE(eventually([&] { return processes("sleep").size() == 2 && job("tree")["pid"] != "null"; }));
+  kill(run.pid(), SIGKILL);
+  run.wait();
+  EXPECT_EQ(report({"cancel", "tree"})["/jobs/0/state"], "cancelled");
+  EXPECT_THAT(processes("sleep"), IsEmpty());
+}
+
+TEST_F(Cancel, WakesAStoppedJob) {
+  const Workload& workload = run_job("stopped");
+  kill(-workload.run->pid(), SIGSTOP);
+  EXPECT_EQ(call({"cancel", "stopped"}).code, 0);
+  EXPECT_EQ(workload.run->wait().code, 128 + SIGTERM);
+  EXPECT_THAT(emulator("incidents"), IsEmpty());
+}
+
+TEST_F(Cancel, SparesADaemonThatTheJobsRunStarted) {
+  const Workload& workload = run_job("parent");
+  kill_daemon();
+  ASSERT_TRUE(eventually([&] { return daemon_pid() != 0; }));
+  const pid_t daemon = daemon_pid();
+  EXPECT_EQ(call({"cancel", "parent"}).code, 0);
+  EXPECT_FALSE(workload.alive());
+  EXPECT_EQ(daemon_pid(), daemon);
+}
+
+TEST_F(Cancel, WithAMisspeltNameCancelsNothing) {
+  const Workload& workload = run_job("kept");
+  EXPECT_EQ(call({"cancel", "kept", "typo"}).code, 1);
+  EXPECT_EQ(workload.finish(), 0);
+}
+
+}  // namespace

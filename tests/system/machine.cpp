@@ -1,0 +1,141 @@
+#include "machine.hpp"
+
+#include "core/files.hpp"
+
+namespace fs = std::filesystem;
+
+bool Workload::makes_progress() const {
+  const std::int64_t goal = controls.finished + controls.batch + 1;
+  return eventually([&] { return controls.finished >= goal; });
+}
+
+bool Workload::comes_to_run_on(int sms) const {
+  return eventually([&] { return controls.sms == sms; });
+}
+
+int Workload::finish() const {
+  controls.quit = true;
+  return run->wait().code;
+}
+
+void Machine::SetUp() {
+  std::string pattern = "/tmp/cotenant-test-XXXXXX";
+  ASSERT_NE(mkdtemp(pattern.data()), nullptr);
+  folder_ = pattern;
+  fs::create_directory(folder_ / "gpu");
+  environment_ = {{"PATH", BUILD_FOLDER "/bin/emulator:/usr/bin:/bin"},
+                  {"LD_LIBRARY_PATH", BUILD_FOLDER "/lib/emulator"},
+                  {"EMULATED_STATE", folder_ / "gpu"},
+                  {"COTENANT_HOME", folder_ / "home"},
+                  {"COTENANT_GRACE", "1m"}};
+  if (!std::string_view(SANITIZER_RUNTIME).empty()) {
+    environment_["LD_PRELOAD"] = SANITIZER_RUNTIME;
+    const std::string log = "log_path=" + (folder_ / "sanitizer").string();
+    environment_["ASAN_OPTIONS"] = log + ":detect_leaks=0";  // shells leak
+    environment_["TSAN_OPTIONS"] = environment_["UBSAN_OPTIONS"] = log;
+  }
+}
+
+void Machine::TearDown() {
+  for (const Workload& workload : workloads_) workload.controls.quit = true;
+  if (!HasFailure()) {
+    // A refusal is final only once the last job has had time to end.
+    const auto stopped = [this] { return call({"daemon", "stop"}).code == 0 || processes("cotenant").empty(); };
+    EXPECT_TRUE(eventually(stopped));
+    EXPECT_TRUE(eventually([this] { return processes().empty(); })) << "something was left running";
+  }
+  commands_.clear();
+  for (const cotenant::Process& process : processes()) process.id.signal(SIGKILL);
+
+  for (const auto& entry : fs::recursive_directory_iterator(folder_)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with("sanitizer")) ADD_FAILURE() << cotenant::read_file(entry);
+    if (name == "daemon.log" && HasFailure()) std::fputs(cotenant::read_file(entry).c_str(), stdout);
+  }
+  std::error_code still_in_use;
+  fs::remove_all(folder_, still_in_use);
+}
+
+Command& Machine::spawn(const Words& words, Command::Terminal terminal) {
+  return commands_.emplace_back(words, environment_, folder_, terminal);
+}
+
+Command& Machine::start(Words arguments) {
+  arguments.insert(arguments.begin(), kCotenant);
+  return spawn(arguments);
+}
+
+Outcome Machine::call(Words arguments) {
+  arguments.insert(arguments.begin(), kCotenant);
+  return Command(arguments, environment_, folder_, Command::Terminal::no).wait();
+}
+
+Report Machine::report(Words arguments) {
+  arguments.emplace_back("--json");
+  const Outcome outcome = call(arguments);
+  EXPECT_THAT(outcome.err, IsEmpty());
+  return Report(outcome.out);
+}
+
+Report Machine::job(const std::string& name) {
+  const Report list = report({"ps", "--all"});
+  for (int row = 0;; ++row) {
+    Report found = list.at("/jobs/" + std::to_string(row) + "/");
+    if (!found.has("id") || found["name"] == name) return found;
+  }
+}
+
+bool Machine::reaches(const std::string& name, const std::string& state) {
+  return eventually([&] { return job(name)["state"] == state; });
+}
+
+Workload& Machine::prepare(const std::string& name) {
+  const std::string file = folder_ / (name + ".controls");
+  Controls& controls = *new (&Controls::map(file.c_str())) Controls();
+  return workloads_.emplace_back(Workload{name, controls, {BUILD_FOLDER "/bin/system_workload", file}});
+}
+
+Workload& Machine::start_job(Workload& workload, const Words& options) {
+  Words arguments = {"run", "--name", workload.name};
+  arguments.insert(arguments.end(), options.begin(), options.end());
+  arguments.emplace_back("--");
+  arguments.insert(arguments.end(), workload.command.begin(), workload.command.end());
+  workload.run = &start(arguments);
+  return workload;
+}
+
+Workload& Machine::run_job(Workload& workload, const Words& options) {
+  start_job(workload, options);
+  eventually([&] { return workload.controls.launched > 0 || !workload.run->running(); });
+  if (workload.controls.launched == 0) throw std::runtime_error("the job did not start: " + workload.run->err());
+  return workload;
+}
+
+pid_t Machine::daemon_pid() {
+  const Report status = report({"daemon", "status"});
+  return status["/pid"] == "null" ? 0 : std::stoi(status["/pid"]);
+}
+
+void Machine::kill_daemon() {
+  const auto daemon = cotenant::find_process(daemon_pid());
+  if (!daemon) throw std::runtime_error("there is no daemon to kill");
+  daemon->id.signal(SIGKILL);
+  EXPECT_TRUE(eventually([&] { return !daemon->id.alive(); }));
+}
+
+std::string Machine::emulator(const std::string& query) {
+  const Outcome outcome =
+      Command({BUILD_FOLDER "/bin/emulator/emulated-gpu", query}, environment_, folder_, Command::Terminal::no).wait();
+  EXPECT_EQ(outcome.code, 0) << outcome.err;
+  return outcome.out;
+}
+
+std::vector<cotenant::Process> Machine::processes(const std::string& name_prefix) const {
+  std::vector<cotenant::Process> found;
+  for (const pid_t pid : cotenant::all_pids()) {
+    const auto process = cotenant::find_process(pid);
+    if (!process || !process->name.starts_with(name_prefix)) continue;
+    if (cotenant::environment_of(pid)["EMULATED_STATE"] == (folder_ / "gpu").native()) found.push_back(*process);
+  }
+  return found;
+}

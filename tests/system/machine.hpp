@@ -1,0 +1,65 @@
+#pragma once
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <list>
+
+#include "command.hpp"
+#include "controls.hpp"
+#include "report.hpp"
+
+using testing::HasSubstr;
+using testing::IsEmpty;
+using testing::Not;
+
+inline const std::string kCotenant = BUILD_FOLDER "/bin/cotenant";
+
+struct Workload {
+  std::string name;
+  Controls& controls;
+  Words command;
+  Command* run = nullptr;
+
+  [[nodiscard]] std::string shell_command() const { return command[0] + " " + command[1]; }
+  [[nodiscard]] bool alive() const { return cotenant::find_process(controls.pid).has_value(); }
+  [[nodiscard]] bool makes_progress() const;
+  [[nodiscard]] bool comes_to_run_on(int sms) const;
+  [[nodiscard]] int finish() const;  // tells it to quit, and returns the exit code of its `run`
+};
+
+// An emulated machine with nothing running on it, and a user with a new COTENANT_HOME.
+class Machine : public testing::Test {
+ protected:
+  void SetUp() override;
+  void TearDown() override;
+
+  Command& spawn(const Words& words, Command::Terminal terminal = Command::Terminal::no);
+  Command& start(Words arguments);
+  Outcome call(Words arguments);
+  Report report(Words arguments);  // adds --json
+  Report job(const std::string& name);
+  bool reaches(const std::string& name, const std::string& state);
+
+  // A workload that has not been started, so that its controls can be set.
+  Workload& prepare(const std::string& name);
+  Workload& start_job(Workload& workload, const Words& options = {});
+  // These two wait for its first launch.
+  Workload& run_job(Workload& workload, const Words& options = {});
+  Workload& run_job(const std::string& name, const Words& options = {}) { return run_job(prepare(name), options); }
+
+  pid_t daemon_pid();  // 0 if there is none
+  void kill_daemon();
+  std::string emulator(const std::string& query);  // "incidents" or "clients"
+
+  // The living processes that came from this test.
+  [[nodiscard]] std::vector<cotenant::Process> processes(const std::string& name_prefix = "") const;
+  [[nodiscard]] std::vector<cotenant::Process> mps_processes() const { return processes("nvidia-cuda-mps"); }
+
+  std::filesystem::path folder_;
+  cotenant::Environment environment_;
+
+ private:
+  std::list<Command> commands_;
+  std::list<Workload> workloads_;
+};

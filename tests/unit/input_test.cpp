@@ -1,0 +1,101 @@
+// What users type: shares, times, names and cards.
+#include <random>
+
+#include "core/quantities.hpp"
+#include "core/text.hpp"
+#include "daemon/card_choice.hpp"
+#include "scratch.hpp"
+
+namespace cotenant {
+namespace {
+
+using namespace std::chrono_literals;
+
+SmNeed share(const char* text) { return ShareRequest(text).on_card(132); }
+
+TEST(Share, TakesCountsPercentagesAndRanges) {
+  EXPECT_EQ(share("32"), (SmNeed{32, 32}));
+  EXPECT_EQ(share("25%"), (SmNeed{33, 33}));
+  EXPECT_EQ(share("0.1%"), (SmNeed{1, 1}));
+  EXPECT_EQ(share("100%"), (SmNeed{132, 132}));
+  EXPECT_EQ(share("16..64"), (SmNeed{16, 64}));
+  EXPECT_EQ(share("8..50%"), (SmNeed{8, 66}));
+  EXPECT_EQ(share("16..1000"), (SmNeed{16, 132}));
+}
+
+TEST(Share, RefusesMisspellings) {
+  for (const char* text : {"", "0", "-8", "32x", "1.5", "%", "0%", "101%", "nan%", "16..", "..64", "1..2..3", "16-64",
+                           "99999999999999999999"}) {
+    EXPECT_REFUSED(share(text), "is not a share") << text;
+  }
+}
+
+TEST(Share, RefusesWhatNoCardOfThatSizeCouldGive) {
+  EXPECT_REFUSED(share("133"), "the card has 132");
+  EXPECT_REFUSED(share("64..16"), "put the smaller first");
+  EXPECT_REFUSED(share("50%..16"), "put the smaller first");
+}
+
+TEST(Duration, TakesTheUsualSpellings) {
+  EXPECT_EQ(parse_duration("90s", "T"), 90s);
+  EXPECT_EQ(parse_duration("1h30m", "T"), 90min);
+  EXPECT_EQ(parse_duration("250 MS", "T"), 250ms);
+  EXPECT_EQ(parse_duration("0.5s", "T"), 500ms);
+}
+
+TEST(Duration, NeedsAUnitAndASaneSize) {
+  for (const char* text : {"", "10", "s", "-1s", "1h30", "3 weeks", "1.2.3s", "31d"}) {
+    EXPECT_REFUSED(parse_duration(text, "LIMIT"), "LIMIT") << text;
+  }
+}
+
+TEST(Printable, KeepsTextAndSpellsOutTheRest) {
+  EXPECT_EQ(printable("naïve 训练 🙂"), "naïve 训练 🙂");
+  EXPECT_EQ(printable("\x1b[2J\n"), "\\x1b[2J\\x0a");
+  EXPECT_EQ(printable("\xc2\x9b"), "\\xc2\\x9b");           // a control sequence introducer
+  EXPECT_EQ(printable("\xc0\xaf"), "\\xc0\\xaf");           // overlong
+  EXPECT_EQ(printable("\xed\xa0\x80"), "\\xed\\xa0\\x80");  // a surrogate
+  EXPECT_EQ(printable("a\xe8\xae"), "a\\xe8\\xae");         // cut short
+}
+
+TEST(Printable, LeavesNothingToEscapeInRandomBytes) {
+  std::mt19937 random(1);
+  for (int round = 0; round < 2000; ++round) {
+    std::string bytes(random() % 12, ' ');
+    for (char& byte : bytes) byte = static_cast<char>(random());
+    const std::string shown = printable(bytes);
+    ASSERT_EQ(printable(shown), shown);
+    ASSERT_TRUE(std::ranges::none_of(shown, [](unsigned char byte) { return byte < ' ' || byte == 0x7f; }));
+  }
+}
+
+// CUDA puts the fastest card first, so its order differs from nvidia-smi's.
+std::vector<int> allowed(const CardWish& wish) {
+  const Inventory inventory{.cards = {{.card = {.index = 0, .uuid = "GPU-aa00"}, .cuda_ordinal = 1},
+                                      {.card = {.index = 1, .uuid = "GPU-aa11"}, .cuda_ordinal = 0},
+                                      {.card = {.index = 2, .uuid = "GPU-cc22"}, .problem = "GPU 2 is in MIG mode"}}};
+  std::vector<int> indexes;
+  for (const Card& card : allowed_cards(inventory, wish).cards) indexes.push_back(card.index);
+  return indexes;
+}
+
+TEST(CardChoice, ReadsVisibleDevicesAsTheDriverDoes) {
+  EXPECT_EQ(allowed({}), (std::vector{0, 1}));
+  EXPECT_EQ(allowed({.visible = "0"}), std::vector{1});
+  EXPECT_EQ(allowed({.visible = "0", .pci_order = true}), std::vector{0});
+  EXPECT_EQ(allowed({.visible = "GPU-aa1,1"}), (std::vector{1, 0}));
+  EXPECT_EQ(allowed({.visible = "1,-1,0"}), std::vector{0});
+  for (const char* nothing : {"", "-1", "7", "GPU-aa"})
+    EXPECT_REFUSED(allowed({.visible = nothing}), "hides every GPU");
+}
+
+TEST(CardChoice, GpuOptionCountsAsNvidiaSmiDoes) {
+  EXPECT_EQ(allowed({.gpu = "1"}), std::vector{1});
+  EXPECT_EQ(allowed({.gpu = "GPU-aa00"}), std::vector{0});
+  EXPECT_REFUSED(allowed({.gpu = "3"}), "names no card");
+  EXPECT_REFUSED(allowed({.gpu = "2"}), "MIG mode");
+  EXPECT_REFUSED(allowed({.gpu = "0", .visible = "0"}), "hides GPU 0");
+}
+
+}  // namespace
+}  // namespace cotenant

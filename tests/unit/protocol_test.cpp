@@ -1,0 +1,106 @@
+#include <fcntl.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "core/files.hpp"
+#include "core/subprocess.hpp"
+#include "protocol/block_file.hpp"
+#include "protocol/messages.hpp"
+#include "protocol/run_note.hpp"
+#include "scratch.hpp"
+
+namespace cotenant {
+namespace {
+
+using namespace std::chrono_literals;
+
+TEST(Messages, RequestIsOneLineWhateverItsText) {
+  const OpenRequest sent{.name = "a\nb\xff", .sms = "25%", .cards = {.visible = ""}, .runner = {7, 1LL << 60}};
+  const std::string line = encode_request(sent);
+  EXPECT_EQ(line.find('\n'), line.size() - 1);
+
+  const auto received = std::get<OpenRequest>(decode_request(line));
+  EXPECT_EQ(received.name, "a\nb\uFFFD");
+  EXPECT_EQ(received.sms, "25%");
+  EXPECT_EQ(received.cards.gpu, std::nullopt);
+  EXPECT_EQ(received.cards.visible, "");
+  EXPECT_EQ(received.runner, sent.runner);
+}
+
+TEST(Messages, ReplyCarriesAProfile) {
+  const Profile profile{.speed_at_sms = {{8, 0.25}, {132, 1}}, .usage = {.watts = 500}};
+  const Reply received = decode_reply(encode_reply(Explanation{.jobs = {{.profile = profile}}}));
+  EXPECT_EQ(std::get<Explanation>(received).jobs.at(0).profile, profile);
+}
+
+TEST(Messages, OnlyStatusAndStopCrossVersions) {
+  EXPECT_REFUSED(decode_request(R"({"protocol": 0, "kind": "list", "body": {"all": true}})"), "another version");
+  EXPECT_TRUE(std::holds_alternative<StopRequest>(decode_request(R"({"protocol": 0, "kind": "stop", "body": {}})")));
+}
+
+TEST(Messages, MalformedLinesAreRefused) {
+  for (const char* line : {"", "{", "[]", "\xff", R"({"protocol": 1, "kind": "list", "body": {"all": "yes"}})"}) {
+    EXPECT_REFUSED(decode_request(line), "malformed") << line;
+  }
+  EXPECT_REFUSED(decode_request(R"({"protocol": 1, "kind": "dance", "body": {}})"), "unknown kind");
+}
+
+using Files = ScratchTest;
+
+TEST_F(Files, RunNoteTellsExitCodeZeroFromNone) {
+  EXPECT_EQ(RunNote::read(folder_ / "note"), RunNote{});
+  for (const RunNote& note : {RunNote{own_process()}, RunNote{own_process(), 0}}) {
+    note.write(folder_ / "note");
+    EXPECT_EQ(RunNote::read(folder_ / "note"), note);
+  }
+}
+
+TEST_F(Files, SlotLivesAsLongAsItsLockAndKeepsItsCounts) {
+  const auto path = folder_ / "block";
+  BlockFile file = BlockFile::create(path, {}, 16, 1s);
+  ProcessSlot& slot = file.block().slots[1];
+  const pid_t owner = fork();
+  if (owner == 0) {
+    lockf(open(path.c_str(), O_RDWR), F_LOCK, 2);
+    file.block().slots_used = 2;
+    slot.launches = 5;
+    slot.held_threads = slot.waiting_threads = slot.unfinished_marks = 1;
+    slot.pid = getpid();
+    pause();
+  }
+  EXPECT_TRUE(wait_until([&] { return file.sweep().size() == 1; }, 30s));
+  EXPECT_EQ(slot.pid, owner);
+
+  kill(owner, SIGKILL);
+  waitpid(owner, nullptr, 0);
+  EXPECT_TRUE(file.sweep().empty());
+  EXPECT_EQ(slot.pid + slot.held_threads + slot.waiting_threads + slot.unfinished_marks, 0);
+  EXPECT_EQ(BlockFile::open(path).counters().launches, 5);
+}
+
+TEST_F(Files, BlockOfAnotherVersionIsNotAdopted) {
+  ++BlockFile::create(folder_ / "block", {}, 16, 1s).block().version;
+  EXPECT_THROW(BlockFile::open(folder_ / "block"), std::runtime_error);
+}
+
+TEST_F(Files, PrivateFolderIsNeverALinkToElsewhere) {
+  std::filesystem::create_directory_symlink(folder_, folder_ / "link");
+  EXPECT_REFUSED(make_private_folder(folder_ / "link"), "not a folder that you own");
+}
+
+TEST(Helper, IsKilledAtItsTimeLimit) {
+  const HelperResult result = run_helper({"sleep", "600"}, helper_environment(), 50ms);
+  EXPECT_FALSE(result.succeeded);
+  EXPECT_THAT(result.complaint, testing::HasSubstr("gave no answer"));
+}
+
+TEST(ProcessId, DoesNotMatchALaterProcessWithItsPid) {
+  ProcessId id = own_process();
+  EXPECT_TRUE(id.alive());
+  --id.birth;
+  EXPECT_FALSE(id.alive());
+}
+
+}  // namespace
+}  // namespace cotenant

@@ -17,7 +17,7 @@ from bench.sharing import Sharing
 
 T = TypeVar("T")
 
-USABLE_MEMORY = 0.83  # of what is free, since the catalog's sizes are rough
+USABLE_MEMORY = 0.86  # of what is free, since the catalog's sizes are rough
 
 
 @dataclass

@@ -189,13 +189,13 @@ void JobTable::cancel(JobId id, std::function<void(const EventLoop::Failure&)> t
   });
 }
 
-ProcessTree JobTable::tree_of(const Job& job) const {
+ProcessTree JobTable::tree_of(const Job& job) {
   std::set<ProcessId> known = job.leftovers;
   known.insert(job.command);
   for (const BlockFile::Owner& owner : job.cuda_processes) {
     if (const auto process = find_process(owner.pid)) known.insert(process->id);
   }
-  return {folders_.block(job.record.id), job.record.runner, known};
+  return {census_, folders_.block(job.record.id), job.record.runner, known};
 }
 
 void JobTable::save(Job& job, const Profile& profile) {

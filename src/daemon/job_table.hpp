@@ -59,13 +59,14 @@ class JobTable {
   void save(Job& job, const Profile& profile);
   void terminate(const std::shared_ptr<Job>& job, BlockFile::Owner owner);
   void remove_files(JobId id);
-  [[nodiscard]] ProcessTree tree_of(const Job& job) const;
+  ProcessTree tree_of(const Job& job);
 
   const Folders& folders_;
   const Settings& settings_;
   EventLoop& loop_;
   CardSet& cards_;
   Store& store_;
+  Census census_;
   std::map<JobId, std::shared_ptr<Job>> jobs_;  // shared with work that is under way
   std::map<JobId, std::vector<std::function<void(const EventLoop::Failure&)>>> cancelling_;
 };

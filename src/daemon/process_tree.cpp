@@ -6,7 +6,6 @@
 
 #include "core/subprocess.hpp"
 #include "protocol/attachment.hpp"
-#include "protocol/job_block.hpp"
 
 namespace cotenant {
 namespace {
@@ -30,20 +29,17 @@ void terminate_clients(const std::set<ProcessId>& processes, const std::vector<M
 
 }  // namespace
 
-ProcessTree::ProcessTree(std::filesystem::path block, ProcessId runner, std::set<ProcessId> known)
-    : block_(std::move(block)), runner_(runner), known_(std::move(known)) {}
+ProcessTree::ProcessTree(Census& census, std::filesystem::path block, ProcessId runner, std::set<ProcessId> known)
+    : census_(census), block_(std::move(block)), runner_(runner), known_(std::move(known)) {}
 
 std::set<ProcessId> ProcessTree::members() {
   std::multimap<pid_t, ProcessId> children;
   std::vector<ProcessId> unvisited;
-  for (const pid_t pid : all_pids()) {
-    const auto process = find_process(pid);
-    if (!process) continue;
-    Environment environment = environment_of(pid);
-    if (environment.contains(kHelperVariable)) continue;
-    children.emplace(process->parent, process->id);
-    if (process->id == runner_ || known_.contains(process->id) || environment[kJobBlockVariable] == block_.native()) {
-      unvisited.push_back(process->id);
+  const Census::Entries everyone = census_.take();
+  for (const auto& [process, job_block] : *everyone) {
+    children.emplace(process.parent, process.id);
+    if (process.id == runner_ || known_.contains(process.id) || job_block == block_.native()) {
+      unvisited.push_back(process.id);
     }
   }
 
@@ -69,7 +65,8 @@ void ProcessTree::end(std::chrono::milliseconds grace, const std::vector<MpsServ
   };
   const auto all_gone = [&] {
     runner_.signal(SIGCONT);  // it must run to record the exit code
-    return !runner_.alive() && members().empty();
+    const bool runner_gone = !runner_.alive();
+    return members().empty() && runner_gone;
   };
 
   // Only those there at first are asked: a later one may be writing the checkpoint.

@@ -6,16 +6,17 @@
 #include <vector>
 
 #include "core/process.hpp"
+#include "daemon/census.hpp"
 #include "device/mps_server.hpp"
 
 namespace cotenant {
 
 // The processes of one job. No one sign finds them all, so it follows three: descent from `run`, which adopts
 // orphans; the job's variable, which outlasts `run`; and descent from any process seen before.
-// Its calls read all of /proc, and so belong on a worker thread.
+// Its calls block.
 class ProcessTree {
  public:
-  ProcessTree(std::filesystem::path block, ProcessId runner, std::set<ProcessId> known);
+  ProcessTree(Census& census, std::filesystem::path block, ProcessId runner, std::set<ProcessId> known);
 
   // The living ones, without `run` and cotenant's helpers.
   std::set<ProcessId> members();
@@ -27,6 +28,7 @@ class ProcessTree {
            const std::set<ProcessId>& supervisors);
 
  private:
+  Census& census_;
   std::filesystem::path block_;
   ProcessId runner_;
   std::set<ProcessId> known_;

@@ -71,7 +71,15 @@ std::vector<ProcessId> MpsServer::processes() const {
 }
 
 void MpsServer::ensure_running() {
+  const auto asked = std::chrono::steady_clock::now();
   const std::scoped_lock lock(starting_);
+  if (stopped_) throw UserError("the daemon is stopping; try again");
+  if (seen_running_ > asked) return;  // by a caller that came at the same time
+  start_unless_running();
+  seen_running_ = std::chrono::steady_clock::now();
+}
+
+void MpsServer::start_unless_running() {
   if (!control_is_installed()) {
     throw UserError(std::string("MPS is missing: ") + kControl +
                     " is not on the PATH; install the driver's compute utilities (nvidia-compute-utils on Ubuntu, "
@@ -111,6 +119,7 @@ std::set<pid_t> MpsServer::terminate_clients(const std::set<pid_t>& processes) {
 
 void MpsServer::stop() {
   const std::scoped_lock lock(starting_);
+  stopped_ = true;
   const std::vector<ProcessId> running = processes();
   if (running.empty() && !std::filesystem::exists(pipe_folder_)) return;
 

@@ -29,10 +29,11 @@ class MpsServer {
   // harm to the others. Returns those that were. Throws if it cannot tell that this has happened.
   std::set<pid_t> terminate_clients(const std::set<pid_t>& processes);
 
-  // Returns when its processes are gone.
+  // Returns when its processes are gone. It cannot be started again.
   void stop();
 
  private:
+  void start_unless_running();
   [[nodiscard]] Environment environment() const;
   [[nodiscard]] HelperResult ask(const std::string& command) const;
   [[nodiscard]] std::vector<pid_t> ask_for_pids(const std::string& command) const;
@@ -41,8 +42,10 @@ class MpsServer {
   std::string card_uuid_;
   std::filesystem::path pipe_folder_;
   std::filesystem::path log_folder_;
-  std::mutex starting_;
   mutable std::mutex asking_;
+  std::mutex starting_;  // guards the two below
+  std::chrono::steady_clock::time_point seen_running_;
+  bool stopped_ = false;
 };
 
 }  // namespace cotenant

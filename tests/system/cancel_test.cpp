@@ -1,4 +1,3 @@
-#include "core/files.hpp"
 #include "machine.hpp"
 
 namespace {
@@ -45,12 +44,7 @@ TEST_F(Cancel, TerminatesAStubbornClientAfterTheGracePeriodAndOnlyThenKills) {
 }
 
 TEST_F(Cancel, KillsNothingUnlessMpsConfirms) {
-  const auto wrapper = folder_ / "nvidia-cuda-mps-control";
-  cotenant::replace_file(wrapper,
-                         "#!/bin/sh\nread -r line\ncase $line in terminate*) echo 1; exit;; esac\n"
-                         "echo \"$line\" | " BUILD_FOLDER "/bin/emulator/nvidia-cuda-mps-control \"$@\"\n");
-  std::filesystem::permissions(wrapper, std::filesystem::perms::owner_all);
-  environment_["PATH"] = folder_.string() + ":" + environment_["PATH"];
+  wrap_mps_control("case $command in terminate*) echo 1; exit;; esac");
   environment_["COTENANT_GRACE"] = "100ms";
   Workload& workload = prepare("stubborn");
   workload.controls.on_signal = Controls::OnSignal::count;
@@ -96,6 +90,31 @@ TEST_F(Cancel, FindsTheTreeAfterRunWasKilled) {
   run.wait();
   EXPECT_EQ(report({"cancel", "tree"})["/jobs/0/state"], "cancelled");
   EXPECT_THAT(processes("sleep"), IsEmpty());
+}
+
+TEST_F(Cancel, ReachesAJobStartedInsideItWithOneSignal) {
+  Workload& inner = prepare("inner");
+  inner.controls.on_signal = Controls::OnSignal::checkpoint;
+  Command& outer = start({"run", "--name", "outer", "--", kCotenant, "run", "--name", "inner", "--sms", "16", "--",
+                          inner.command[0], inner.command[1]});
+  ASSERT_TRUE(inner.comes_to_run_on(16));
+  EXPECT_EQ(call({"cancel", "outer"}).code, 0);
+  EXPECT_EQ(outer.wait().code, Controls::kCheckpointed);
+  EXPECT_THAT(outer.err(), IsEmpty());
+  EXPECT_EQ(inner.controls.signals[SIGTERM], 1);
+}
+
+TEST_F(Cancel, IsCarriedThroughByTheNextDaemon) {
+  environment_["COTENANT_GRACE"] = "1s";
+  Workload& workload = prepare("stubborn");
+  workload.controls.on_signal = Controls::OnSignal::count;
+  run_job(workload);
+  Command& cancel = start({"cancel", "stubborn"});
+  ASSERT_TRUE(eventually([&] { return workload.controls.signals[SIGTERM] > 0; }));
+  kill_daemon();
+  EXPECT_EQ(cancel.wait().code, 0);
+  EXPECT_EQ(job("stubborn")["state"], "cancelled");
+  EXPECT_THAT(emulator("incidents"), Not(HasSubstr("died_busy")));
 }
 
 TEST_F(Cancel, WakesAStoppedJob) {

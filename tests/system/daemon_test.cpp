@@ -143,6 +143,15 @@ TEST_F(Daemon, ReplacesAnMpsServerThatDied) {
   EXPECT_THAT(emulator("clients"), HasSubstr(" mps "));
 }
 
+TEST_F(Daemon, AsksMpsAgainWhenItIsServingAnotherCommand) {
+  wrap_mps_control("[ -e " + (folder_ / "busy").string() + " ] && rm " + (folder_ / "busy").string() +
+                   " && echo Cannot send command to MPS control daemon process && exit 1");
+  EXPECT_EQ(call({"run", "true"}).code, 0);
+  cotenant::replace_file(folder_ / "busy", "");
+  EXPECT_EQ(call({"run", "true"}).code, 0);
+  EXPECT_FALSE(fs::exists(folder_ / "busy"));
+}
+
 TEST_F(Daemon, ExitsWhenIdleAndLeavesNothing) {
   environment_["COTENANT_IDLE_EXIT"] = "500ms";
   const Workload& workload = run_job("job");

@@ -130,6 +130,14 @@ std::string Machine::emulator(const std::string& query) {
   return outcome.out;
 }
 
+void Machine::wrap_mps_control(const std::string& line) {
+  const fs::path wrapper = folder_ / "nvidia-cuda-mps-control";
+  const std::string real = BUILD_FOLDER "/bin/emulator/nvidia-cuda-mps-control";
+  cotenant::replace_file(wrapper, "#!/bin/sh\nread -r command\n" + line + "\necho $command | " + real + " $1\n");
+  fs::permissions(wrapper, fs::perms::owner_all);
+  environment_["PATH"] = folder_.string() + ":" + environment_["PATH"];
+}
+
 std::vector<cotenant::Process> Machine::processes(const std::string& name_prefix) const {
   std::vector<cotenant::Process> found;
   for (const pid_t pid : cotenant::all_pids()) {

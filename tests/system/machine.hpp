@@ -52,6 +52,9 @@ class Machine : public testing::Test {
   void kill_daemon();
   std::string emulator(const std::string& query);  // "incidents" or "clients"
 
+  // Runs a shell line, which finds the command in `$command`, before each call of the MPS control program.
+  void wrap_mps_control(const std::string& line);
+
   // The living processes that came from this test.
   [[nodiscard]] std::vector<cotenant::Process> processes(const std::string& name_prefix = "") const;
   [[nodiscard]] std::vector<cotenant::Process> mps_processes() const { return processes("nvidia-cuda-mps"); }

@@ -33,14 +33,20 @@ TEST_F(Shares, AreLentWhileTheirOwnerIsIdle) {
 }
 
 TEST_F(Shares, ReturnWhenTheirOwnersAreKilledAtRandom) {
+  constexpr int kVictims = 40;  // MPS takes 48 clients
+  constexpr int kWithAShare = 8;
   const Workload& survivor = run_job("survivor");
-  std::mt19937 random(7);
-  std::vector<Workload*> victims(8);
-  for (std::size_t i = 0; i < victims.size(); ++i) {
-    victims[i] = &start_job(prepare("victim" + std::to_string(i)), {"--sms", "8"});
+  std::vector<Workload*> victims;
+  victims.reserve(kVictims);
+  for (int i = 0; i < kVictims; ++i) {
+    Workload& victim = prepare("victim" + std::to_string(i));
+    victim.controls.batch = 2;
+    victims.push_back(&start_job(victim, i < kWithAShare ? Words{"--sms", "8"} : Words{}));
   }
+  std::mt19937 random(7);
+  std::ranges::shuffle(victims, random);
   for (const Workload* victim : victims) {
-    const auto moment = static_cast<std::int64_t>(random() % 16);
+    const auto moment = static_cast<std::int64_t>(random() % 6);
     ASSERT_TRUE(eventually([&] { return victim->controls.pid != 0 && victim->controls.launched >= moment; }));
     kill(random() % 2 == 0 ? victim->controls.pid.load() : -victim->run->pid(), SIGKILL);
   }

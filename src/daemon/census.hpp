@@ -1,0 +1,32 @@
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "core/process.hpp"
+
+namespace cotenant {
+
+// Lists the machine's processes, but for cotenant's helpers. That reads all of /proc, so it belongs on a worker
+// thread, and threads that ask at once share one reading.
+class Census {
+ public:
+  struct Entry {
+    Process process;
+    std::string job_block;  // that its environment names, if any
+  };
+  using Entries = std::shared_ptr<const std::vector<Entry>>;
+
+  // From a reading that began after this call did.
+  Entries take();
+
+ private:
+  std::mutex mutex_;
+  std::chrono::steady_clock::time_point began_;
+  Entries entries_;
+};
+
+}  // namespace cotenant

@@ -25,7 +25,7 @@ target_include_directories(preload_tests PRIVATE .)
 target_compile_definitions(preload_tests PRIVATE KERNEL_IMAGES="${CMAKE_CURRENT_BINARY_DIR}")
 target_compile_options(preload_tests PRIVATE -O0)  # they wait for the GPU, and compile in half the time
 target_link_libraries(preload_tests PRIVATE test_support GTest::gmock emulated_cuda emulator_kernel)
-add_dependencies(preload_tests preload_tests_neighbour_1 preload_tests_future_caller)
+add_dependencies(preload_tests cotenant_preload emulator preload_tests_neighbour_1 preload_tests_future_caller)
 
 add_test(NAME preload COMMAND ${PROJECT_SOURCE_DIR}/scripts/emulated $<TARGET_FILE:preload_tests> --gtest_brief=1)
 set_tests_properties(preload PROPERTIES LABELS sanitize ENVIRONMENT COTENANT_BUILD=${PROJECT_BINARY_DIR})

@@ -18,6 +18,7 @@ using testing::ExitedWithCode;
 using testing::KilledBySignal;
 
 constexpr Cell kWorkMicros = 100'000;
+constexpr Cell kEndlessMicros = 100'000'000;  // never on a card
 
 // The card as a process that is about to end uses it: nothing is ever cleaned up.
 struct Doomed {
@@ -83,6 +84,14 @@ TEST_F(MoreEndingsDeathTest, ImmediateExits) {
   EXPECT_EXIT((Doomed(), std::quick_exit(6)), ExitedWithCode(6), drained());
 }
 
+TEST_F(MoreEndingsDeathTest, Exec) {
+  std::string program = "/proc/self/exe";
+  std::string option = "--gtest_list_tests";
+  std::string filter = "--gtest_filter=none";
+  const std::array<char*, 4> arguments{program.data(), option.data(), filter.data()};
+  EXPECT_EXIT((Doomed(), execv(arguments[0], arguments.data())), ExitedWithCode(0), drained());
+}
+
 TEST_F(MoreEndingsDeathTest, ExitHandlersCanStillLaunch) {
   const auto launch_at_exit = [] {
     Gpu& gpu = Doomed::lasting_gpu();
@@ -132,14 +141,6 @@ TEST_F(MoreEndingsDeathTest, SignalDuringAHold) {
     std::this_thread::sleep_for(1ms);
   };
   EXPECT_EXIT(signal_while(held_launch, 10ms), KilledBySignal(SIGTERM), drained());
-}
-
-TEST_F(MoreEndingsDeathTest, SignalDuringACapture) {
-  const auto capture = [](Doomed& process) {
-    check(cuStreamBeginCapture(process.stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
-    wait_for_the_end();
-  };
-  EXPECT_EXIT(signal_while(capture, 10ms), KilledBySignal(SIGTERM), drained());
 }
 
 volatile std::sig_atomic_t signals_seen = 0;
@@ -237,24 +238,42 @@ class PreloadedSlowDrainDeathTest : public testing::Test {
     return nullptr;
   }
 
-  static void terminate_when_asked() {
-    ProcessSlot* slot = nullptr;
-    ASSERT_TRUE(eventually([&] { return (slot = asking_slot()) != nullptr; }, 15s));
-    std::this_thread::sleep_for(100ms);
-    EXPECT_EQ(asking_slot(), slot) << "it died without waiting for the answer";
-    slot->ending = Ending::terminated;
+  static std::jthread terminate_when_asked() {
+    // A death test's process runs the test's body too, up to its own statement.
+    if (!GTEST_FLAG_GET(internal_run_death_test).empty()) return {};
+    return std::jthread([] {
+      ProcessSlot* slot = nullptr;
+      ASSERT_TRUE(eventually([&] { return (slot = asking_slot()) != nullptr; }, 15s)) << "it never asked";
+      std::this_thread::sleep_for(100ms);
+      EXPECT_EQ(asking_slot(), slot) << "it died without waiting for the answer";
+      slot->ending = Ending::terminated;
+    });
   }
 };
 
-TEST_F(PreloadedSlowDrainDeathTest, AsksForTerminationAndWaitsForIt) {
-  constexpr Cell kEndlessMicros = 100'000'000;
-  // A death test's process runs this body too, up to its own statement.
-  const bool is_parent = GTEST_FLAG_GET(internal_run_death_test).empty();
-  std::jthread daemon([is_parent] {
-    for (int ending = 0; ending < 2 && is_parent; ++ending) terminate_when_asked();
-  });
+TEST_F(PreloadedSlowDrainDeathTest, AfterASignalAsksForTerminationAndWaitsForIt) {
+  const std::jthread daemon = terminate_when_asked();
   EXPECT_EXIT((Doomed(kEndlessMicros), receive(SIGTERM)), KilledBySignal(SIGTERM), "");
+}
+
+TEST_F(PreloadedSlowDrainDeathTest, AtExitAsksForTerminationAndWaitsForIt) {
+  const std::jthread daemon = terminate_when_asked();
+  EXPECT_EXIT((Doomed(kEndlessMicros), std::exit(3)), ExitedWithCode(3), "");
+}
+
+TEST_F(PreloadedSlowDrainDeathTest, AtAnImmediateExitAsksForTerminationAndWaitsForIt) {
+  const std::jthread daemon = terminate_when_asked();
   EXPECT_EXIT((Doomed(kEndlessMicros), _exit(3)), ExitedWithCode(3), "");
+}
+
+// The driver refuses to wait for a context while one of its streams is being captured.
+TEST_F(PreloadedSlowDrainDeathTest, ThatACaptureBlocksAsksForTermination) {
+  job().block().grace_ms = support::SharedJob::kGraceMs;
+  const auto capturing = [] { check(cuStreamBeginCapture(Doomed(kEndlessMicros).stream, CU_STREAM_CAPTURE_MODE_GLOBAL)); };
+  std::jthread daemon = terminate_when_asked();
+  EXPECT_EXIT((capturing(), receive(SIGTERM)), KilledBySignal(SIGTERM), "");
+  daemon = terminate_when_asked();
+  EXPECT_EXIT((capturing(), std::exit(3)), ExitedWithCode(3), "");
 }
 
 TEST_F(PreloadedSlowDrainDeathTest, EndsWithItsWorkIfNoDaemonAnswers) {

@@ -234,9 +234,12 @@ TEST_F(Captures, InGlobalModeSurviveLaunchesOnOtherStreams) {
   CUgraphExec earlier = gpu.instantiate(counting_graph());
   CUstream other = gpu.stream();
   const CUdeviceptr cell = gpu.device();
+  const SmRange fourth = new_share();  // so that the graph has more variants than are kept
+  job().grant(fourth);
+  ASSERT_TRUE(gpu.arrives_on(fourth, other));
   const auto launch_elsewhere = [&] {
     for (const auto& [share, watch] : {std::pair{new_share(), Watch::launches}, std::pair{kSmall, Watch::progress},
-                                       std::pair{kWholeCard, Watch::kernels}, std::pair{kMedium, Watch::kernels}}) {
+                                       std::pair{kWholeCard, Watch::kernels}, std::pair{kMedium, Watch::kernels}, std::pair{kLarge, Watch::launches}, std::pair{fourth, Watch::launches}}) {
       job().grant(share, watch);
       for (int launch = 0; launch < 4; ++launch) gpu.append(cell, 1, 20).launch(other);
       check(cuGraphLaunch(earlier, other));

@@ -53,7 +53,9 @@ class Subject {
     for (const SmRange share : shares) {
       job().grant(share);
       check(cuMemsetD32Async(out, 0, 1, stream));
-      EXPECT_EQ(gpu.sms_used(executable, stream), gpu.expected_sms(share));
+      const Growth unmoved(&ProcessSlot::unmoved_graphs);
+      const int used = gpu.sms_used(executable, stream);
+      EXPECT_EQ(used, may_stay_unmoved && unmoved() == 1 ? gpu.card_sms() : gpu.expected_sms(share));
       EXPECT_EQ(Gpu::read(out), digit) << "on " << gpu.sms(share) << " SMs";
     }
   }
@@ -64,6 +66,7 @@ class Subject {
   Cell* digits = gpu.pinned(10);
   CUgraph source = gpu.graph();
   CUgraphExec executable = nullptr;
+  bool may_stay_unmoved = false;  // and be counted, where nothing says which of a newer graph's nodes is which
 };
 
 // Each adds a node that writes 1, and returns the way to change it.
@@ -136,19 +139,27 @@ Subject::Change child_graph_node(Subject& subject) {
   };
 }
 
-Subject::Change node_inside_a_child_graph(Subject& subject) {
+Subject::Change inside_a_child_graph(Subject& subject, bool replacing_it_first) {
+  CUgraphNode child_node = nullptr;
   CUgraphNode node = nullptr;
   CUgraph child = nullptr;
   std::size_t count = 1;
-  check(cuGraphAddChildGraphNode(&node, subject.source, nullptr, 0, subject.graph_writing(1, false)));
-  check(cuGraphChildGraphNodeGetGraph(node, &child));
+  check(cuGraphAddChildGraphNode(&child_node, subject.source, nullptr, 0, subject.graph_writing(1, false)));
+  check(cuGraphChildGraphNodeGetGraph(child_node, &child));
   check(cuGraphGetNodes(child, &node, &count));
-  return [&subject, node](Cell digit) {
+  subject.may_stay_unmoved = true;
+  return [=, &subject](Cell digit) {
+    if (replacing_it_first) {
+      check(cuGraphExecChildGraphNodeSetParams(subject.executable, child_node, subject.graph_writing(9, false)));
+    }
     Call call = subject.gpu.append(subject.out, digit);
     const CUDA_KERNEL_NODE_PARAMS parameters = call.node();
     check(cuGraphExecKernelNodeSetParams(subject.executable, node, &parameters));
   };
 }
+
+Subject::Change node_inside_a_child_graph(Subject& subject) { return inside_a_child_graph(subject, false); }
+Subject::Change child_graph_then_node_inside(Subject& subject) { return inside_a_child_graph(subject, true); }
 
 // A chain of nodes that write 3, 2 and 1. The last one that is enabled decides.
 Subject::Change enabled_nodes(Subject& subject) {
@@ -171,6 +182,7 @@ Subject::Change whole_graph(Subject& subject) {
 
 // Nodes are still named by the handles of the first source after an update from another graph.
 Subject::Change whole_graph_then_kernel_node(Subject& subject) {
+  subject.may_stay_unmoved = true;
   return [&subject, change_node = kernel_node(subject)](Cell digit) {
     subject.update_from(subject.graph_writing(9, true));
     change_node(digit);
@@ -178,6 +190,7 @@ Subject::Change whole_graph_then_kernel_node(Subject& subject) {
 }
 
 Subject::Change kernel_node_then_whole_graph(Subject& subject) {
+  subject.may_stay_unmoved = true;
   return [&subject, change_node = kernel_node(subject)](Cell digit) {
     change_node(9);
     subject.update_from(subject.graph_writing(digit, true));
@@ -231,7 +244,7 @@ TEST_P(GraphUpdates, LeaveLaunchesInFlightAsTheyWere) {
 INSTANTIATE_TEST_SUITE_P(, GraphUpdates,
                          testing::Values(UPDATE(kernel_node), UPDATE(generic_node), UPDATE(memcpy_node),
                                          UPDATE(memset_node), UPDATE(host_node), UPDATE(child_graph_node),
-                                         UPDATE(node_inside_a_child_graph), UPDATE(enabled_nodes), UPDATE(whole_graph),
+                                         UPDATE(node_inside_a_child_graph), UPDATE(child_graph_then_node_inside), UPDATE(enabled_nodes), UPDATE(whole_graph),
                                          UPDATE(whole_graph_then_kernel_node), UPDATE(kernel_node_then_whole_graph)),
                          testing::PrintToStringParamName());
 
@@ -288,11 +301,29 @@ TEST_F(Executables, KeepANodeDisabledThroughOtherUpdates) {
   CUgraphNode node = Subject::add(subject.source, gpu.append(subject.out, 1));
   subject.executable = gpu.instantiate(subject.source);
   subject.expect_on({kSmall}, 1);
+  subject.may_stay_unmoved = true;
   check(cuGraphNodeSetEnabled(subject.executable, node, 0));
   subject.update_from(subject.graph_writing(2, true));
   subject.expect_on({kWholeCard, kSmall, kMedium}, 0);
   check(cuGraphNodeSetEnabled(subject.executable, node, 1));
   subject.expect_on({kWholeCard, kSmall, kMedium, kLarge}, 2);
+}
+
+TEST_F(Executables, KeepANodeInsideAChildGraphDisabledWhenTheChildIsUpdated) {
+  CUgraphNode child_node = nullptr;
+  CUgraphNode node = nullptr;
+  CUgraph child = nullptr;
+  std::size_t count = 1;
+  check(cuGraphAddChildGraphNode(&child_node, subject.source, nullptr, 0, subject.graph_writing(1, false)));
+  check(cuGraphChildGraphNodeGetGraph(child_node, &child));
+  check(cuGraphGetNodes(child, &node, &count));
+  subject.executable = gpu.instantiate(subject.source);
+  subject.may_stay_unmoved = true;
+  check(cuGraphNodeSetEnabled(subject.executable, node, 0));
+  check(cuGraphExecChildGraphNodeSetParams(subject.executable, child_node, subject.graph_writing(2, false)));
+  subject.expect_on({kWholeCard, kSmall}, 0);
+  check(cuGraphNodeSetEnabled(subject.executable, node, 1));
+  subject.expect_on({kWholeCard, kSmall, kMedium}, 2);
 }
 
 TEST_F(Executables, WidenANodeThatAnUpdateMakesUnsafe) {

@@ -105,6 +105,38 @@ INSTANTIATE_TEST_SUITE_P(, BlockedThread,
                                          Wait::pageable_copy),
                          named({"stream", "event", "context", "blocking_copy", "pageable_copy"}));
 
+class FullStream : public testing::TestWithParam<std::tuple<Watch, bool>> {};
+
+// The driver blocks a thread once its stream holds about a thousand operations.
+TEST_P(FullStream, BlocksOnlyTheThreadThatFillsIt) {
+  const auto [watch, with_copies] = GetParam();
+  Gpu gpu;
+  CUstream full = gpu.stream();
+  CUstream other = gpu.stream();
+  const CUdeviceptr cell = gpu.device();
+  job().grant(kSmall, watch);
+  for (CUstream stream : {full, other}) gpu.append(cell, 0).launch(stream);
+  check(cuCtxSynchronize());
+
+  Gate gate(gpu, full);
+  std::atomic<int> queued = 0;
+  const std::jthread filler = gpu.thread([&, copies = with_copies, copied = gpu.pinned()] {
+    for (; queued < 1500; ++queued) {
+      gpu.append(cell, 1).launch(full);
+      if (copies) check(cuMemcpyDtoHAsync(copied, cell, sizeof(Cell), full));
+    }
+  });
+  for (int seen = -1; queued == 0 || std::exchange(seen, queued) != queued;) std::this_thread::sleep_for(30ms);
+  gpu.append(gpu.device(), 1).launch(other);
+  check(cuStreamSynchronize(other));
+  EXPECT_TRUE(gate.is_closed()) << "after " << queued << " launches";
+  gate.open();
+}
+
+INSTANTIATE_TEST_SUITE_P(, FullStream,
+                         testing::Values(std::tuple{Watch::launches, false}, std::tuple{Watch::kernels, false}, std::tuple{Watch::launches, true}),
+                         named({"of_kernels", "of_timed_kernels", "of_kernels_and_copies"}));
+
 // The copy is in the stream before the launch, although its call has not returned.
 TEST(Threads, QueueBehindACopyThatAnotherIsBlockedIn) {
   Gpu gpu;

@@ -66,6 +66,8 @@ CUgraphNode node_in_clone(CUgraphNode node, CUgraph clone) {
   return DRIVER(cuGraphNodeFindInClone)(&found, node, clone) == CUDA_SUCCESS ? found : nullptr;
 }
 
+bool is_outermost(CUgraphNode node, CUgraph graph) { return std::ranges::count(nodes_of(graph), node) > 0; }
+
 bool has_collective(CUgraph graph, KernelCatalog& catalog) {
   return any_kernel_node(graph, [&](CUgraphNode node) {
     CUDA_KERNEL_NODE_PARAMS kernel{};

@@ -21,6 +21,8 @@ using OwnedExecutable = std::unique_ptr<std::remove_pointer_t<CUgraphExec>, Dest
 // Null if the graph cannot be cloned, or the device may update it where we would not see.
 OwnedGraph copy_graph(CUgraph graph);
 CUgraphNode node_in_clone(CUgraphNode node, CUgraph clone);
+// Whether it is one of the graph's own nodes, not a child graph's.
+bool is_outermost(CUgraphNode node, CUgraph graph);
 bool has_collective(CUgraph graph, KernelCatalog& catalog);
 
 class GraphMover {

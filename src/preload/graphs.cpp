@@ -59,6 +59,8 @@ void Executable::mirror_node(const Call& update, CUcontext primary) {
       return;
     }
   }
+  // A child that replaces the model's would undo an update inside it.
+  if (node != nullptr && !new_children_.empty() && !is_outermost(node, model_.get())) node = nullptr;
   if (node == nullptr || Call{node_setter_for(update.entry), {to_word(node), update.words[2]}}.run() != CUDA_SUCCESS) {
     stay_unmoved();
     return;
@@ -75,7 +77,7 @@ void Executable::mirror_node(const Call& update, CUcontext primary) {
 
 void Executable::mirror_child(CUgraphNode node, CUgraph child) {
   CUgraphNode twin = node_in_clone(node, model_.get());
-  OwnedGraph copy = twin != nullptr ? copy_graph(child) : nullptr;
+  OwnedGraph copy = twin != nullptr && is_outermost(twin, model_.get()) ? copy_graph(child) : nullptr;
   if (!copy) {
     stay_unmoved();
     return;

@@ -13,7 +13,10 @@ namespace cotenant::preload {
 
 struct DestroyGraph {
   void operator()(CUgraph graph) const { DRIVER(cuGraphDestroy)(graph); }
-  void operator()(CUgraphExec executable) const { DRIVER(cuGraphExecDestroy)(executable); }
+  void operator()(CUgraphExec executable) const {
+    const ContextScope beside_any_capture(current_context());
+    DRIVER(cuGraphExecDestroy)(executable);
+  }
 };
 using OwnedGraph = std::unique_ptr<std::remove_pointer_t<CUgraph>, DestroyGraph>;
 using OwnedExecutable = std::unique_ptr<std::remove_pointer_t<CUgraphExec>, DestroyGraph>;

@@ -249,6 +249,8 @@ void check_new_libraries() {
   for (const std::string& name : new_unknown_imports()) expect_unseen_calls(guess_effect(name));
 }
 
+bool is_inside_hook() { return InsideDriver::is_this_thread(); }
+
 void begin_dying(int signal, bool must_not_return) {
   Tenancy* tenancy = Tenancy::existing();
   if (tenancy == nullptr) {

@@ -29,9 +29,10 @@ void on_fatal_signal(int number, siginfo_t* info, void* /*context*/) {
     return;
   }
   const int saved_errno = errno;
-  // A thread that faulted, or signalled itself, must not run on.
-  const bool own_doing =
-      info->si_code <= 0 ? info->si_pid == getpid() : info->si_code != SI_KERNEL || number == SIGSEGV;
+  // A thread that faulted, or signalled itself, must not run on. One that is inside a hook was signalled by another
+  // thread, and holds locks that the drain needs; it stops when the hook ends.
+  const bool is_raised = info->si_pid == getpid() && (number == SIGABRT || !is_inside_hook());
+  const bool own_doing = info->si_code <= 0 ? is_raised : info->si_code != SI_KERNEL || number == SIGSEGV;
   begin_dying(number, own_doing);
   errno = saved_errno;
 }

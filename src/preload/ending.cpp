@@ -1,5 +1,6 @@
 #include "preload/ending.hpp"
 
+#include <future>
 #include <thread>
 #include <vector>
 
@@ -52,7 +53,7 @@ void Undertaker::run() {
   if (!is_draining) is_blocked_ = true;
 
   while (stage_ != kSafe && slot.ending != Ending::terminated) {
-    const bool is_late = Clock::now() >= grace_ends;
+    const bool is_late = is_grace_spent_ || Clock::now() >= grace_ends;
     Ending draining = Ending::draining;
     if (is_late || is_blocked_) slot.ending.compare_exchange_strong(draining, Ending::wants_termination);
     // With no way to drain and no daemon to ask, the grace period is all that can be given.
@@ -81,6 +82,14 @@ bool Undertaker::drain() {
     drained &= DRIVER(cuCtxSynchronize)() != CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
   }
   return drained;
+}
+
+bool Undertaker::drain_within_grace() {
+  const auto drained = std::make_shared<std::promise<bool>>();
+  std::future<bool> answer = drained->get_future();
+  if (!start_quiet_thread([this, drained] { drained->set_value(drain()); })) return drain();
+  is_grace_spent_ = answer.wait_for(std::chrono::milliseconds(link_.block().grace_ms)) != std::future_status::ready;
+  return !is_grace_spent_ && answer.get();
 }
 
 void Undertaker::add_context(CUcontext context) {

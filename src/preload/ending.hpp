@@ -28,6 +28,8 @@ class Undertaker {
 
   // Waits for all work so far, and closes nothing. Returns false if a capture is in the way.
   bool drain();
+  // The same, but false too once the grace period is over. A drain that begins after that gets no second one.
+  bool drain_within_grace();
 
   void add_context(CUcontext context);
   void remove_context(CUcontext context);
@@ -45,6 +47,7 @@ class Undertaker {
   std::atomic<std::uint32_t> stage_;
   std::atomic<int> signal_;
   std::atomic<bool> is_blocked_;
+  std::atomic<bool> is_grace_spent_;
 
   std::mutex mutex_;
   std::set<CUcontext> own_contexts_;

@@ -69,8 +69,12 @@ void drain_at_exit() {
   tenancy.progress.stop();
   tenancy.is_exiting = true;
   // The gate stays open, since a later exit handler may need a thread that is still using the GPU.
-  tenancy.pool.await_builder();
-  tenancy.undertaker.drain();
+  if (tenancy.undertaker.drain_within_grace()) {
+    tenancy.pool.await_builder();
+  } else {
+    drain_for_good();
+    attached = nullptr;
+  }
 }
 
 void detach_child() {

@@ -137,7 +137,9 @@ Attempt attempt(Tenancy& tenancy, const Launch& launch, const Grant& grant, cons
   CUcontext primary = tenancy.router.primary();
   CUevent started = tenancy.progress.before(stream, grant, primary);
   const CUresult result = launch.run(tenancy, place);
-  tenancy.progress.after(stream, grant, primary, launch.work(), started, result == CUDA_SUCCESS);
+  if (tenancy.progress.after(stream, grant, primary, launch.work(), started, result == CUDA_SUCCESS)) {
+    passage.count_extra(started != nullptr ? 2 : 1);
+  }
   return {result, is_away};
 }
 

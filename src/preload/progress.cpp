@@ -54,21 +54,21 @@ CUevent Progress::before(CUstream stream, const Grant& grant, CUcontext primary)
   return started;
 }
 
-void Progress::after(CUstream stream, const Grant& grant, CUcontext primary, const Work& work, CUevent started,
+bool Progress::after(CUstream stream, const Grant& grant, CUcontext primary, const Work& work, CUevent started,
                      bool succeeded) {
   const bool starts_step = waited_.load(std::memory_order_relaxed) && waited_.exchange(false);
   const Clock::time_point now = Clock::now();
   std::unique_lock lock(mutex_);
   if (!succeeded) {
     recycle({started});
-    return;
+    return false;
   }
   launched_ns_ += weights_.nanoseconds(work);
   const auto unmarked =
       std::chrono::duration<double, std::nano>(slowness_ * static_cast<double>(launched_ns_ - marked_ns_));
   const bool is_due =
       unmarked >= kMarkEvery || now - marked_at_ >= kMarkEvery || (starts_step && now - step_marked_at_ >= kMarkEvery);
-  if (started == nullptr && (!is_due || pending_.size() >= kMostPending)) return;
+  if (started == nullptr && (!is_due || pending_.size() >= kMostPending)) return false;
   marked_ns_ = launched_ns_;
   marked_at_ = now;
   if (starts_step) step_marked_at_ = now;
@@ -80,11 +80,12 @@ void Progress::after(CUstream stream, const Grant& grant, CUcontext primary, con
   lock.lock();
   if (!recorded) {
     recycle({started, finished});
-    return;
+    return false;
   }
   const Mark mark{.work_ns = launched_ns_, .epoch = grant.epoch, .starts_step = starts_step};
   pending_.push_back({finished, started, work, mark, now, !pending_.empty()});
   link_.slot().unfinished_marks = pending_.size();
+  return true;
 }
 
 void Progress::limit_backlog() {

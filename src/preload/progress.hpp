@@ -17,9 +17,10 @@ class Progress {
  public:
   explicit Progress(const JobLink& link) : link_(link) {}
 
-  // Around a launch on `stream`, outside any capture. What `before` returns goes to `after`.
+  // Around a launch on `stream`, outside any capture. What `before` returns goes to `after`, which says
+  // whether it recorded an event.
   [[nodiscard]] CUevent before(CUstream stream, const Grant& grant, CUcontext primary);
-  void after(CUstream stream, const Grant& grant, CUcontext primary, const Work& work, CUevent started, bool succeeded);
+  bool after(CUstream stream, const Grant& grant, CUcontext primary, const Work& work, CUevent started, bool succeeded);
 
   void note_wait() { waited_.store(true, std::memory_order_relaxed); }
 

@@ -48,6 +48,10 @@ Router::Passage::~Passage() {
   }
 }
 
+void Router::Passage::count_extra(unsigned entries) const {
+  if (stand_in_ != nullptr) lane_->away->count(entries);
+}
+
 CUcontext Router::primary() {
   if (primary_ == nullptr) primary_ = active_primary_context(device_);
   return primary_;
@@ -273,6 +277,7 @@ void Router::move_out(Lane& lane, const Partition& partition) {
     target = lane.stand_ins.emplace(target, partition, lane.home);
   }
   if (target->stream() != nullptr && order(lane.away != nullptr ? lane.away->stream() : lane.home, target->stream())) {
+    target->count(2);  // that wait, and the record by which the lane will leave
     set_away(lane, &*target);
   } else {
     move_home(lane);

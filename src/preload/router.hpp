@@ -34,6 +34,7 @@ class Router {
 
     [[nodiscard]] CUstream stand_in() const { return stand_in_; }  // null at home
     [[nodiscard]] bool has_just_moved() const { return just_moved_; }
+    void count_extra(unsigned entries) const;  // that went into the stream beside the call itself
 
    private:
     friend class Router;

@@ -28,17 +28,19 @@ StandIn::~StandIn() {
 }
 
 bool StandIn::reserve(CUcontext primary) {
-  if ((calls_ + 1) % kCallsPerCheckpoint == 0) {
+  if (entries_ >= kEntriesPerCheckpoint) {
     const ContextScope scope(primary);
-    CUevent& oldest = checkpoints_[calls_ / kCallsPerCheckpoint % checkpoints_.size()];
+    CUevent& oldest = checkpoints_[oldest_];
     if (oldest == nullptr) {
       DRIVER(cuEventCreate)(&oldest, CU_EVENT_DISABLE_TIMING);
     } else if (DRIVER(cuEventQuery)(oldest) == CUDA_ERROR_NOT_READY) {
       return false;
     }
     DRIVER(cuEventRecord)(oldest, stream_);
+    oldest_ = (oldest_ + 1) % checkpoints_.size();
+    entries_ = 0;
   }
-  ++calls_;
+  ++entries_;
   return true;
 }
 

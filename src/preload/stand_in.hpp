@@ -1,7 +1,7 @@
 #pragma once
 
 #include <array>
-#include <cstdint>
+#include <cstddef>
 
 #include "preload/partition_pool.hpp"
 
@@ -23,14 +23,17 @@ class StandIn {
   // The driver blocks a call once a stream holds about 1,020, and ours are made under the router's lock.
   // So the router asks first, and does its waiting outside.
   [[nodiscard]] bool reserve(CUcontext primary);
+  // For the events and waits that the library adds around a call.
+  void count(unsigned entries) { entries_ += entries; }
 
  private:
-  static constexpr std::uint64_t kCallsPerCheckpoint = 128;
+  static constexpr unsigned kEntriesPerCheckpoint = 128;
 
   const Partition& partition_;
   CUstream stream_ = nullptr;
-  std::uint64_t calls_ = 0;
-  std::array<CUevent, 7> checkpoints_{};
+  unsigned entries_ = 0;  // since the newest checkpoint
+  std::size_t oldest_ = 0;
+  std::array<CUevent, 6> checkpoints_{};  // the stream holds at most one stretch more than these
 };
 
 }  // namespace cotenant::preload

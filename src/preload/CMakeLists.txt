@@ -16,6 +16,7 @@ target_link_options(cotenant_preload PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-Bsymbolic LINKER:--gc-sections
   LINKER:--as-needed LINKER:-z,now)
 if(NOT COTENANT_SANITIZE)
+  target_sources(cotenant_preload PRIVATE find_object.cpp)
   target_link_options(cotenant_preload PRIVATE -static-libstdc++ -static-libgcc LINKER:--no-undefined)
 endif()
 set_property(TARGET cotenant_preload PROPERTY LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -128,7 +128,7 @@ bool Progress::collect() {
 void Progress::publish(Pending& pending) {
   const double gap = previous_event_ != nullptr ? nanoseconds_between(previous_event_, pending.finished) : 0;
   const double kernel_ns = pending.started != nullptr ? nanoseconds_between(pending.started, pending.finished) : 0;
-  pending.mark.time_ns = previous_mark_.time_ns + std::llround(gap);
+  pending.mark.time_ns = previous_mark_.time_ns + static_cast<std::int64_t>(gap);
   ProcessSlot& slot = link_.slot();
   const std::uint64_t count = slot.marks_written;
   slot.marks[count % ProcessSlot::kMarks] = pending.mark;

@@ -269,7 +269,9 @@ TEST_F(PreloadedSlowDrainDeathTest, AtAnImmediateExitAsksForTerminationAndWaitsF
 // The driver refuses to wait for a context while one of its streams is being captured.
 TEST_F(PreloadedSlowDrainDeathTest, ThatACaptureBlocksAsksForTermination) {
   job().block().grace_ms = support::SharedJob::kGraceMs;
-  const auto capturing = [] { check(cuStreamBeginCapture(Doomed(kEndlessMicros).stream, CU_STREAM_CAPTURE_MODE_GLOBAL)); };
+  const auto capturing = [] {
+    check(cuStreamBeginCapture(Doomed(kEndlessMicros).stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
+  };
   std::jthread daemon = terminate_when_asked();
   EXPECT_EXIT((capturing(), receive(SIGTERM)), KilledBySignal(SIGTERM), "");
   daemon = terminate_when_asked();

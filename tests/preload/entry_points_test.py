@@ -23,7 +23,9 @@ ORDER_WITHOUT_NAMING_A_STREAM = re.compile(
 def declared(*macros):
     command = [COMPILER, "-E", "-P", "-x", "c++", *(f"-D{macro}" for macro in macros), HEADER]
     text = subprocess.run(command, check=True, capture_output=True, text=True).stdout
-    return {name: parameters.split(",") for name, parameters in re.findall(r"CUresult\s+(cu\w+)\s*\(([^;{]*)\)\s*;", text)}
+    return {
+        name: parameters.split(",") for name, parameters in re.findall(r"CUresult\s+(cu\w+)\s*\(([^;{]*)\)\s*;", text)
+    }
 
 
 def stream_position(parameters):
@@ -38,7 +40,9 @@ HOOKED = {name: int(position) for name, kind, position in ROWS if kind != "passe
 
 class HookTable(unittest.TestCase):
     def test_the_header_is_read_whole(self):
-        self.assertLessEqual({"cuInit", "cuMemcpyHtoD", "cuMemcpyHtoD_v2_ptds", "cuLaunchKernelEx_ptsz"}, set(FUNCTIONS))
+        self.assertLessEqual(
+            {"cuInit", "cuMemcpyHtoD", "cuMemcpyHtoD_v2_ptds", "cuLaunchKernelEx_ptsz"}, set(FUNCTIONS)
+        )
         self.assertEqual(stream_position(FUNCTIONS["cuLaunchKernel"]), 8)
 
     def test_classifies_every_function(self):
@@ -59,7 +63,9 @@ class HookTable(unittest.TestCase):
         self.assertEqual([name for name in FUNCTIONS if takes_part(name) and name not in HOOKED], [])
 
     def test_treats_per_thread_forms_like_the_others(self):
-        self.assertEqual(KINDS, {name: KINDS.get(PER_THREAD_SUFFIX.sub("", name), kind) for name, kind in KINDS.items()})
+        self.assertEqual(
+            KINDS, {name: KINDS.get(PER_THREAD_SUFFIX.sub("", name), kind) for name, kind in KINDS.items()}
+        )
 
     def test_hooks_only_what_eleven_machine_words_can_carry(self):
         for name in HOOKED:

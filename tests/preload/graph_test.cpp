@@ -239,7 +239,8 @@ TEST_F(Captures, InGlobalModeSurviveLaunchesOnOtherStreams) {
   ASSERT_TRUE(gpu.arrives_on(fourth, other));
   const auto launch_elsewhere = [&] {
     for (const auto& [share, watch] : {std::pair{new_share(), Watch::launches}, std::pair{kSmall, Watch::progress},
-                                       std::pair{kWholeCard, Watch::kernels}, std::pair{kMedium, Watch::kernels}, std::pair{kLarge, Watch::launches}, std::pair{fourth, Watch::launches}}) {
+                                       std::pair{kWholeCard, Watch::kernels}, std::pair{kMedium, Watch::kernels},
+                                       std::pair{kLarge, Watch::launches}, std::pair{fourth, Watch::launches}}) {
       job().grant(share, watch);
       for (int launch = 0; launch < 4; ++launch) gpu.append(cell, 1, 20).launch(other);
       check(cuGraphLaunch(earlier, other));

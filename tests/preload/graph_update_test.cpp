@@ -244,7 +244,8 @@ TEST_P(GraphUpdates, LeaveLaunchesInFlightAsTheyWere) {
 INSTANTIATE_TEST_SUITE_P(, GraphUpdates,
                          testing::Values(UPDATE(kernel_node), UPDATE(generic_node), UPDATE(memcpy_node),
                                          UPDATE(memset_node), UPDATE(host_node), UPDATE(child_graph_node),
-                                         UPDATE(node_inside_a_child_graph), UPDATE(child_graph_then_node_inside), UPDATE(enabled_nodes), UPDATE(whole_graph),
+                                         UPDATE(node_inside_a_child_graph), UPDATE(child_graph_then_node_inside),
+                                         UPDATE(enabled_nodes), UPDATE(whole_graph),
                                          UPDATE(whole_graph_then_kernel_node), UPDATE(kernel_node_then_whole_graph)),
                          testing::PrintToStringParamName());
 

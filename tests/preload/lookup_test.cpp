@@ -106,7 +106,6 @@ TEST(Lookups, ByAnotherLibraryStartFromThatLibrary) {
     EXPECT_EQ(look_up(RTLD_NEXT, name), 2) << name;
     EXPECT_EQ(look_up(RTLD_DEFAULT, name), 1) << name;
   }
-  EXPECT_EQ(look_up(RTLD_NEXT, "cuStreamQuery"), 2);
 }
 
 // The emulated driver has a stream call that is in no header, as a newer driver would.

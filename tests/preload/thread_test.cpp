@@ -134,7 +134,8 @@ TEST_P(FullStream, BlocksOnlyTheThreadThatFillsIt) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, FullStream,
-                         testing::Values(std::tuple{Watch::launches, false}, std::tuple{Watch::kernels, false}, std::tuple{Watch::launches, true}),
+                         testing::Values(std::tuple{Watch::launches, false}, std::tuple{Watch::kernels, false},
+                                         std::tuple{Watch::launches, true}),
                          named({"of_kernels", "of_timed_kernels", "of_kernels_and_copies"}));
 
 // The copy is in the stream before the launch, although its call has not returned.

@@ -96,6 +96,25 @@ TEST(GreenContexts, WaitsOnThePrimaryContextCoverThem) {
   EXPECT_EQ(gpu.words[0], 123U);
 }
 
+TEST(GreenContexts, AContextSynchronizeCoversTheirMemsetsAndCopies) {
+  Gpu gpu;
+  CUstream green = gpu.partition(0, 1).stream;
+  CUstream plain = gpu.stream();
+  CUevent event = gpu.event();
+  const std::size_t bytes = is_emulated() ? 16 << 20 : 1 << 30;  // a card needs milliseconds for it
+  CUdeviceptr memory = 0;
+  OK(cuMemAlloc(&memory, 2 * bytes));
+  for (const bool copy : {false, true}) {
+    gpu.append(plain, 1, kSlowMicroseconds);  // so that it starts only once the wait has begun
+    OK(cuEventRecord(event, plain));
+    OK(cuStreamWaitEvent(green, event, 0));
+    OK(copy ? cuMemcpyDtoDAsync(memory + bytes, memory, bytes, green) : cuMemsetD8Async(memory, 1, 2 * bytes, green));
+    OK(cuCtxSynchronize());
+    EXPECT_EQ(cuStreamQuery(green), CUDA_SUCCESS) << (copy ? "copy" : "memset");
+  }
+  OK(cuMemFree(memory));
+}
+
 TEST(GreenContexts, MakingOneWaitsForQueuedWork) {
   Gpu gpu;
   gpu.append(gpu.stream(), 1, 5 * kSlowMicroseconds);

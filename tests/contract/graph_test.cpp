@@ -50,6 +50,16 @@ TEST(Capture, ASynchronizingCallBreaksIt) {
   EXPECT_EQ(during_capture(gpu, stream, [&] { return cuMemAlloc(&memory, 256); }), broken);
 }
 
+TEST(Capture, AskingForItsStreamsFlagsOrIdBreaksIt) {
+  Gpu gpu;
+  CUstream stream = gpu.stream();
+  unsigned flags = 0;
+  unsigned long long id = 0;
+  const Outcome broken{CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, false};
+  EXPECT_EQ(during_capture(gpu, stream, [&] { return cuStreamGetFlags(stream, &flags); }), broken);
+  EXPECT_EQ(during_capture(gpu, stream, [&] { return cuStreamGetId(stream, &id); }), broken);
+}
+
 TEST(Capture, AnotherThreadMayQueryAnEventOnlyInRelaxedMode) {
   Gpu gpu;
   CUstream stream = gpu.stream();
@@ -120,9 +130,27 @@ TEST(Graphs, NodesKeepTheContextOfTheirCapture) {
   CUstream plain = gpu.stream();
   CUstream green = gpu.partition(0, 2).stream;
   OK(cuGraphLaunch(instantiate(capture(plain, [&] { gpu.mark_sms(plain); })), green));
+  OK(cuStreamSynchronize(green));
   EXPECT_EQ(gpu.take_marked_sms(), kCardSms);
   OK(cuGraphLaunch(instantiate(capture(green, [&] { gpu.mark_sms(green); })), plain));
   EXPECT_EQ(gpu.take_marked_sms(), 16);
+}
+
+TEST(Graphs, OneLaunchedOnAGreenStreamEscapesAContextSynchronize) {
+  Gpu gpu;
+  CUstream plain = gpu.stream();
+  CUstream green = gpu.partition(0, 2).stream;
+  CUevent event = gpu.event();
+  CUgraphExec executable = instantiate(capture(green, [&] { gpu.append(green, 1, 10 * kSlowMicroseconds); }));
+  OK(cuGraphLaunch(executable, plain));
+  EXPECT_EQ(gpu.settled_number(), 1U);
+
+  OK(cuGraphLaunch(executable, green));
+  OK(cuEventRecord(event, green));
+  OK(cuStreamWaitEvent(plain, event, 0));
+  EXPECT_EQ(gpu.settled_number(), 1U);
+  OK(cuStreamSynchronize(plain));
+  EXPECT_EQ(gpu.words[0], 11U);
 }
 
 TEST(Graphs, ANodeMovesToItsCtxIfFuncIsNullAndElseToTheCurrentContext) {

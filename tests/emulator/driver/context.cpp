@@ -41,9 +41,18 @@ void activate(Context& context) {
   context.legacy_stream = &new_stream(context, CU_STREAM_DEFAULT, 0);
 }
 
+WorkPtr join_streams(const Context& context, WorkPtr (*last_of)(const Stream&)) {
+  WorkList lasts;
+  for (const Context* other : driver().contexts) {
+    if (!context.covers(*other)) continue;
+    for (const auto& stream : other->streams) lasts.push_back(last_of(*stream));
+  }
+  return driver().timeline.join(std::move(lasts));
+}
+
 void synchronize(const Context& context) {
   forbid_captures_in(context);
-  wait_for(all_work_of(context));
+  wait_for(visible_work_of(context));
 }
 
 }  // namespace
@@ -73,7 +82,7 @@ Context& new_context(CUdevice ordinal, SmSet sms, unsigned flags, Context* prima
 }
 
 void destroy_context(Context& context) {
-  wait_for(all_work_of(context));
+  wait_for(join_streams(context, [](const Stream& stream) { return stream.tail(); }));
   Device& device = context.device();
   for (const auto& capture : std::vector(driver().captures)) {
     if (context.covers(*capture->origin->context)) close_capture(capture);
@@ -109,13 +118,8 @@ void release_primary(CUdevice ordinal) {
   if (--device.primary_references == 0 && device.primary->alive) destroy_context(*device.primary);
 }
 
-WorkPtr all_work_of(const Context& context) {
-  WorkList tails;
-  for (const Context* other : driver().contexts) {
-    if (!context.covers(*other)) continue;
-    for (const auto& stream : other->streams) tails.push_back(stream->tail());
-  }
-  return driver().timeline.join(std::move(tails));
+WorkPtr visible_work_of(const Context& context) {
+  return join_streams(context, [](const Stream& stream) { return stream.seen_by_context; });
 }
 
 }  // namespace emulator

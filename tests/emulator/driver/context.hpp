@@ -37,7 +37,7 @@ void destroy_context(Context& context);
 Context& retain_primary(CUdevice ordinal);
 void release_primary(CUdevice ordinal);
 
-// Ends when all that was given to the context, and to its green contexts, has.
-WorkPtr all_work_of(const Context& context);
+// What cuCtxSynchronize waits for, in the context and in its green contexts.
+WorkPtr visible_work_of(const Context& context);
 
 }  // namespace emulator

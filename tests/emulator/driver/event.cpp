@@ -116,7 +116,7 @@ CUresult cuCtxRecordEvent(CUcontext handle, CUevent event) {
     const Context& context = live_context(handle);
     require(live_event(event).context == context.root, CUDA_ERROR_INVALID_HANDLE);
     forbid_captures_in(context);
-    event->record(all_work_of(context));
+    event->record(visible_work_of(context));
   });
 }
 

@@ -160,7 +160,7 @@ CUresult cuGraphLaunch(CUgraphExec handle, CUstream stream_handle) {
     WorkList after = predecessors(stream);
     after.push_back(executable.last_launch);
     executable.last_launch = schedule_graph(*executable.graph, std::move(after), stream.priority);
-    append(stream, executable.last_launch);
+    append(stream, executable.last_launch, CU_GRAPH_NODE_TYPE_GRAPH);
   });
 }
 

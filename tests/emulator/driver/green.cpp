@@ -102,7 +102,11 @@ CUresult cuGreenCtxCreate(CUgreenCtx* green, CUdevResourceDesc description, CUde
     require(green != nullptr && flags == CU_GREEN_CTX_DEFAULT_STREAM);
     const SmSet sms = CUdevResourceDesc_st::from(description, CUDA_ERROR_INVALID_VALUE).sms;
     Context& primary = retain_primary(device);
-    wait_for(all_work_of(primary));
+    const WorkPtr queued = visible_work_of(primary);
+    for (Context* other : driver().contexts) {  // new work in the other green contexts stalls meanwhile
+      if (other->green && other->root == &primary) other->barrier = driver().timeline.join({other->barrier, queued});
+    }
+    wait_for(queued);
     *green = new_context(device, sms, 0, &primary).green.get();
   });
 }

@@ -14,7 +14,7 @@ void free_when_idle(CUdeviceptr address, CUmemorytype type) {
   forbid_while_capturing();
   const auto found = driver().allocations.find(address);
   require(found != driver().allocations.end() && found->second.type == type && !found->second.borrowed);
-  wait_for(all_work_of(*found->second.owner));
+  wait_for(visible_work_of(*found->second.owner));
   release(address);
 }
 

@@ -39,9 +39,14 @@ void check_single_submitter(CUgreenCtx_st& green) {
   if (CUgreenCtx_st::exists(&green)) green.submitter = {};
 }
 
-WorkPtr work_to_observe(CUstream handle) {
+const Stream& stream_outside_capture(CUstream handle) {
   const Stream& stream = stream_from(handle);
   if (stream.capture) stream.capture->invalidate(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
+  return stream;
+}
+
+WorkPtr work_to_observe(CUstream handle) {
+  const Stream& stream = stream_outside_capture(handle);
   forbid_implicit_capture_dependency(stream);
   forbid_while_capturing();
   return stream.is_legacy() ? driver().timeline.join(predecessors(stream)) : stream.tail();
@@ -94,7 +99,10 @@ WorkList predecessors(const Stream& stream) {
   return before;
 }
 
-void append(Stream& stream, const WorkPtr& work) {
+void append(Stream& stream, const WorkPtr& work, CUgraphNodeType kind) {
+  const bool hidden_if_green = kind == CU_GRAPH_NODE_TYPE_GRAPH || kind == CU_GRAPH_NODE_TYPE_EVENT_RECORD;
+  const bool hidden = kind == CU_GRAPH_NODE_TYPE_WAIT_EVENT || (hidden_if_green && stream.context->green);
+  if (!hidden) stream.seen_by_context = work;
   while (!stream.queue.empty() && stream.queue.front()->finished) stream.queue.pop_front();
   stream.queue.push_back(work);
   if (stream.queue.size() > kQueueDepth) wait_for(stream.queue.front());
@@ -106,14 +114,14 @@ WorkPtr submit(Stream& stream, const Task& task) {
     return nullptr;
   }
   WorkPtr work = schedule(task, predecessors(stream), stream.priority);
-  append(stream, work);
+  append(stream, work, task.type());
   return work;
 }
 
 void submit(Stream& stream, Work work) {
   if (stream.capture) stream.capture->invalidate(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED);
   for (WorkPtr& before : predecessors(stream)) work.after.push_back(std::move(before));
-  append(stream, driver().timeline.submit(std::move(work)));
+  append(stream, driver().timeline.submit(std::move(work)), CU_GRAPH_NODE_TYPE_EMPTY);
 }
 
 }  // namespace emulator
@@ -144,7 +152,7 @@ CUresult cuStreamQuery(CUstream stream) {
 }
 
 CUresult cuStreamGetFlags(CUstream stream, unsigned* flags) {
-  return call([&] { required(flags) = stream_from(stream).flags; });
+  return call([&] { required(flags) = stream_outside_capture(stream).flags; });
 }
 
 CUresult cuStreamGetPriority(CUstream stream, int* priority) {
@@ -152,7 +160,7 @@ CUresult cuStreamGetPriority(CUstream stream, int* priority) {
 }
 
 CUresult cuStreamGetId(CUstream stream, unsigned long long* id) {
-  return call([&] { required(id) = stream_from(stream).id; });
+  return call([&] { required(id) = stream_outside_capture(stream).id; });
 }
 
 CUresult cuStreamGetDevice(CUstream stream, CUdevice* device) {

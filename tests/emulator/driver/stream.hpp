@@ -13,6 +13,9 @@ struct CUstream_st : emulator::Handle<CUstream_st> {
   bool destroyed = false;
   emulator::Attributes attributes;
   std::deque<emulator::WorkPtr> queue;
+  // The last work that a wait on the whole context sees. As on a card, that leaves out waits for events and, on a
+  // green stream, graph launches and event records.
+  emulator::WorkPtr seen_by_context;
   std::shared_ptr<emulator::Capture> capture;
   std::vector<CUgraphNode> captured_tails;
 
@@ -40,7 +43,7 @@ Stream& stream_for_work(CUstream handle);
 // What the stream's next work must follow.
 WorkList predecessors(const Stream& stream);
 // Makes `work` the stream's tail. It blocks while the stream's queue is full, so it comes last in a call.
-void append(Stream& stream, const WorkPtr& work);
+void append(Stream& stream, const WorkPtr& work, CUgraphNodeType kind);
 
 // Null when the stream captured the task.
 WorkPtr submit(Stream& stream, const Task& task);

@@ -110,8 +110,8 @@ bool Executable::is_collective() {
   return *is_collective_;
 }
 
-const Executable::Variant* Executable::variant_for(const Partition& partition, CUcontext primary) {
-  if (!model_) return nullptr;
+void Executable::prepare(const Partition& partition, CUcontext primary) {
+  if (!model_) return;
   const auto found = std::ranges::find(variants_, &partition, &Variant::partition);
   if (found != variants_.end()) {
     variants_.splice(variants_.begin(), variants_, found);
@@ -119,9 +119,7 @@ const Executable::Variant* Executable::variant_for(const Partition& partition, C
     variants_.push_front({.partition = &partition, .is_stale = true});
     if (variants_.size() > kMostVariants) variants_.pop_back();
   }
-  Variant& variant = variants_.front();
-  if (variant.is_stale) build(variant, primary);
-  return variant.executable ? &variant : nullptr;
+  if (variants_.front().is_stale) build(variants_.front(), primary);
 }
 
 void Executable::build(Variant& variant, CUcontext primary) {
@@ -158,7 +156,8 @@ void Executable::build(Variant& variant, CUcontext primary) {
 
 Executable::Launched Executable::launch(const Call& call, std::uint64_t queue, const Partition* partition,
                                         CUcontext primary) {
-  const Variant* variant = partition != nullptr ? variant_for(*partition, primary) : nullptr;
+  const bool has_variant = partition != nullptr && !variants_.empty() && variants_.front().executable;
+  const Variant* variant = has_variant ? &variants_.front() : nullptr;
   Outcome outcome = Outcome::as_asked;
   if (partition != nullptr && variant == nullptr) outcome = Outcome::unmoved;
   if (variant != nullptr && variant->is_partly_widened) outcome = Outcome::partly_widened;

@@ -40,8 +40,9 @@ class Executable {
     CUresult result;
     Outcome outcome;
   };
-  // Runs the variant for `partition`, or the program's own for null, on the call's stream. `queue` identifies the
-  // program's stream. With a partition, the caller holds the router's lock.
+  // Makes the variant for `partition` ready, if that can be done. The caller holds the router's lock.
+  void prepare(const Partition& partition, CUcontext primary);
+  // Runs the variant just prepared for `partition`, or the program's own for null. `queue` identifies the stream.
   Launched launch(const Call& call, std::uint64_t queue, const Partition* partition, CUcontext primary);
 
  private:
@@ -53,7 +54,6 @@ class Executable {
     bool is_partly_widened = false;
   };
 
-  const Variant* variant_for(const Partition& partition, CUcontext primary);
   void build(Variant& variant, CUcontext primary);
   bool record_end(CUstream stream, CUcontext primary);
 

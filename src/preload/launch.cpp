@@ -13,21 +13,17 @@ bool is_plain(const Tenancy& tenancy, const Grant& grant) {
   return grant.sms.is_whole_card() && grant.watch == Watch::launches && !grant.held && !tenancy.always_partitions;
 }
 
-bool is_capturing(const Tenancy& tenancy, CUstream stream) {
-  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  return tenancy.pool.has_captures() &&
-         (DRIVER(cuStreamIsCapturing)(stream, &status) != CUDA_SUCCESS || status != CU_STREAM_CAPTURE_STATUS_NONE);
-}
-
 // Where one attempt at a launch goes.
 struct Placement {
   CUstream stand_in = nullptr;           // null at home
-  const Partition* partition = nullptr;  // likewise
+  const Partition* partition = nullptr;  // null for the whole card
   bool follows_move = false;
 };
 
 class KernelLaunch {
  public:
+  static constexpr bool kUsesStandIn = true;
+
   explicit KernelLaunch(const Call& call) : call_(call) {
     if (describe(call.entry).kind != Kind::launch_ex) {
       const auto side = [&](std::size_t index) { return call.argument<unsigned>(index); };
@@ -91,6 +87,10 @@ class KernelLaunch {
 
 class GraphLaunch {
  public:
+  // Its nodes carry their own context. Launched on a green stream, a graph is missed by cuCtxSynchronize
+  // and cuMemFree (driver 580), and the program would read results that are not there yet.
+  static constexpr bool kUsesStandIn = false;
+
   GraphLaunch(Tenancy& tenancy, const Call& call)
       : call_(call), executable_(tenancy.graphs.find(call.argument<CUgraphExec>(0))) {}
 
@@ -105,8 +105,12 @@ class GraphLaunch {
   [[nodiscard]] CUresult run(Tenancy& tenancy, const Placement& place) const {
     unsigned long long queue = 0;
     if (!executable_ || DRIVER(cuStreamGetId)(stream(), &queue) != CUDA_SUCCESS) return call_.run();
-    const auto [result, outcome] = executable_->launch(place.stand_in != nullptr ? call_.on(place.stand_in) : call_,
-                                                       queue, place.partition, tenancy.router.primary());
+    CUcontext primary = tenancy.router.primary();
+    if (place.partition != nullptr) {
+      const auto lock = tenancy.router.lock_partitions();
+      executable_->prepare(*place.partition, primary);
+    }
+    const auto [result, outcome] = executable_->launch(call_, queue, place.partition, primary);
     if (result == CUDA_SUCCESS && outcome != Executable::Outcome::as_asked) {
       ProcessSlot& slot = tenancy.link->slot();
       count(outcome == Executable::Outcome::unmoved ? slot.unmoved_graphs : slot.widened_launches);
@@ -121,33 +125,34 @@ class GraphLaunch {
 
 struct Attempt {
   CUresult result;
-  bool was_away;
+  bool was_confined;
 };
 
 template <class Launch>
 Attempt attempt(Tenancy& tenancy, const Launch& launch, const Grant& grant, const Partition* partition) {
-  const Admission admission(tenancy, partition != nullptr);
+  const Partition* destination = Launch::kUsesStandIn ? partition : nullptr;
+  const Admission admission(tenancy, destination != nullptr);
   const Router::Passage passage =
-      admission.is_direct() ? Router::Passage() : tenancy.router.enter(launch.stream(), partition);
-  const bool is_away = passage.stand_in() != nullptr;
-  const Placement place{passage.stand_in(), is_away ? partition : nullptr, passage.has_just_moved()};
-  if (grant.watch == Watch::launches) return {launch.run(tenancy, place), is_away};
+      admission.is_direct() ? Router::Passage() : tenancy.router.enter(launch.stream(), destination);
+  const bool was_confined = Launch::kUsesStandIn ? passage.stand_in() != nullptr : partition != nullptr;
+  const Placement place{passage.stand_in(), was_confined ? partition : nullptr, passage.has_just_moved()};
+  if (grant.watch == Watch::launches) return {launch.run(tenancy, place), was_confined};
 
-  CUstream stream = is_away ? place.stand_in : launch.stream();
+  CUstream stream = place.stand_in != nullptr ? place.stand_in : launch.stream();
   CUcontext primary = tenancy.router.primary();
   CUevent started = tenancy.progress.before(stream, grant, primary);
   const CUresult result = launch.run(tenancy, place);
   if (tenancy.progress.after(stream, grant, primary, launch.work(), started, result == CUDA_SUCCESS)) {
     passage.count_extra(started != nullptr ? 2 : 1);
   }
-  return {result, is_away};
+  return {result, was_confined};
 }
 
 template <class Launch>
 CUresult launch_on_grant(Tenancy& tenancy, const Call& call, const Launch& launch) {
   const JobLink& link = *tenancy.link;
   CUcontext primary = tenancy.router.primary();
-  if (primary == nullptr || is_capturing(tenancy, launch.stream())) {
+  if (primary == nullptr || tenancy.pool.is_capturing(launch.stream())) {
     const Admission admission(tenancy, true);
     const Router::Passage passage = tenancy.router.enter(launch.stream(), nullptr);
     return call.run();
@@ -174,8 +179,8 @@ CUresult launch_on_grant(Tenancy& tenancy, const Call& call, const Launch& launc
 
   const bool fits = share.partition == nullptr || launch.fits(tenancy, *share.partition);
   Attempt last = attempt(tenancy, launch, grant, fits ? share.partition : nullptr);
-  if (last.result != CUDA_SUCCESS && last.was_away) last = attempt(tenancy, launch, grant, nullptr);
-  if (last.result == CUDA_SUCCESS && is_confined && !last.was_away) {
+  if (last.result != CUDA_SUCCESS && last.was_confined) last = attempt(tenancy, launch, grant, nullptr);
+  if (last.result == CUDA_SUCCESS && is_confined && !last.was_confined) {
     count(fits ? link.slot().widened_launches : launch.misfits(link.slot()));
   }
   return last.result;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <optional>
 #include <utility>
 
 #include "preload/quiet_thread.hpp"
@@ -15,6 +16,7 @@ using namespace std::chrono_literals;
 constexpr std::size_t kMostPartitions = 32;
 // The GPU has queued work for as long as the builder waits, so a launch loses little by waiting too.
 constexpr auto kLaunchPatience = 250ms;
+constexpr auto kLongestPatience = 30s;
 constexpr auto kBuilderLimit = 5s;
 
 }  // namespace
@@ -62,15 +64,30 @@ const Partition* PartitionPool::nearest(SmRange range) const {
   return &*std::ranges::min_element(partitions_, {}, distance);
 }
 
+// While the driver waits inside cuGreenCtxCreate, no new work finishes on any green stream. So the waiting is done
+// here first, and counts only if launches stood back all along. Gives up for a capture.
+bool PartitionPool::await_idle_gpu() {
+  while (true) {
+    const Clock::time_point began = Clock::now();
+    DRIVER(cuCtxSynchronize)();
+    const Clock::time_point now = Clock::now();
+    const std::lock_guard lock(mutex_);
+    if (has_captures()) return false;
+    if (now < patient_until_) return true;
+    // The queue does drain, given this long.
+    patient_until_ = now + std::min<Clock::duration>(2 * (now - began) + kLaunchPatience, kLongestPatience);
+  }
+}
+
 void PartitionPool::build(SmRange range, CUcontext primary) {
-  Partition partition;
+  std::optional<Partition> partition;
   {
     const ContextScope scope(primary);
-    partition = create(range);
+    if (await_idle_gpu()) partition = create(range);
   }
-  if (partition.green == nullptr) link_.report(Escape::no_partitions);
+  if (partition && partition->green == nullptr) link_.report(Escape::no_partitions);
   const std::lock_guard lock(mutex_);
-  partitions_.push_back(partition);
+  if (partition) partitions_.push_back(*partition);
   building_ = false;
   built_.notify_all();
 }
@@ -107,6 +124,12 @@ Partition PartitionPool::create(SmRange range) {
 void PartitionPool::begin_capture() {
   ++captures_;
   await_builder();
+}
+
+bool PartitionPool::is_capturing(CUstream stream) const {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return has_captures() &&
+         (DRIVER(cuStreamIsCapturing)(stream, &status) != CUDA_SUCCESS || status != CU_STREAM_CAPTURE_STATUS_NONE);
 }
 
 void PartitionPool::await_builder() {

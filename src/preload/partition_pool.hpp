@@ -36,6 +36,8 @@ class PartitionPool {
   void begin_capture();
   void end_capture() { --captures_; }
   [[nodiscard]] bool has_captures() const { return captures_ > 0; }
+  // True too for the legacy stream while a blocking one is capturing.
+  [[nodiscard]] bool is_capturing(CUstream stream) const;
 
   void await_builder();
   // No stream may be left in any partition.
@@ -45,6 +47,7 @@ class PartitionPool {
   [[nodiscard]] const Partition* find(SmRange range) const;
   [[nodiscard]] const Partition* nearest(SmRange range) const;
   Answer adopt(const Partition* partition);
+  bool await_idle_gpu();
   void build(SmRange range, CUcontext primary);
   [[nodiscard]] Partition create(SmRange range);
 

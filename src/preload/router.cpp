@@ -69,7 +69,7 @@ Router::Passage Router::enter(CUstream stream, const Partition* partition) {
     } else if (lane.away != nullptr) {
       if (&lane.away->partition() != partition) move_out(lane, *partition);
     } else if (gate_.start_routing() && !is_pinned(lane)) {
-      if (!is_capturing(lane)) move_out(lane, *partition);
+      if (!pool_.is_capturing(lane.home)) move_out(lane, *partition);
     } else if (const Clock::time_point now = Clock::now(); now >= impatient_until_) {
       if (!pinned_since) pinned_since = now;
       if (now - *pinned_since < kPinPatience) continue;
@@ -192,6 +192,8 @@ Router::Lane& Router::lane_of(CUstream stream) {
 
   Lane lane{.home = stream, .key = key, .is_blocking = stream == CU_STREAM_PER_THREAD};
   if (!is_default(stream)) {
+    // Asking a capturing stream for its flags would break the capture. What goes into it orders nothing yet.
+    if (pool_.is_capturing(stream)) return foreign_;
     CUcontext context = nullptr;
     CUgreenCtx green = nullptr;
     unsigned flags = 0;
@@ -262,12 +264,6 @@ void Router::pin(Lane* lane, int change) {
   lane->pins += change;
   if (lane->is_legacy()) legacy_pins_ += change;
   if (lane->is_blocking) blocking_pins_ += change;
-}
-
-bool Router::is_capturing(const Lane& lane) const {
-  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  return pool_.has_captures() &&
-         (DRIVER(cuStreamIsCapturing)(lane.home, &status) != CUDA_SUCCESS || status != CU_STREAM_CAPTURE_STATUS_NONE);
 }
 
 void Router::move_out(Lane& lane, const Partition& partition) {

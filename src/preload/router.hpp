@@ -90,7 +90,6 @@ class Router {
   void honour_legacy_barrier(Lane& lane);
   void recall_blocking_lanes();
   [[nodiscard]] bool is_pinned(const Lane& lane) const;
-  [[nodiscard]] bool is_capturing(const Lane& lane) const;
   void move_out(Lane& lane, const Partition& partition);
   void move_home(Lane& lane);
   [[nodiscard]] static bool is_nameable(const Lane& lane);

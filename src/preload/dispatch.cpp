@@ -53,7 +53,7 @@ CUresult run_blocking_at_home(Tenancy& tenancy, const Call& call) {
 }
 
 CUresult run_draining(Tenancy& tenancy, const Call& call) {
-  if (tenancy.gate.is_routing()) tenancy.router.recall_all(false);
+  if (tenancy.gate.is_routing()) tenancy.router.recall_all();
   return call.run();
 }
 
@@ -172,6 +172,9 @@ CUresult dispatch(const Call& call) {
                                                                                       : call.run();
     case Kind::stream_wait:
       if (tenancy.gate.is_routing()) tenancy.router.catch_up(call.stream());
+      return run_waiting(tenancy, call);
+    case Kind::context_wait:
+      if (tenancy.gate.is_routing()) tenancy.router.recall_all();
       return run_waiting(tenancy, call);
     case Kind::waits:
       return run_waiting(tenancy, call);

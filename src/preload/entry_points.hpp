@@ -30,6 +30,7 @@ enum class Kind : std::uint8_t {
   waits,
   stream_query,
   stream_wait,
+  context_wait,
   drains,  // may wait for all work, as freeing memory does
 
   // Changes to what the library keeps track of.

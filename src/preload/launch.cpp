@@ -169,7 +169,7 @@ CUresult launch_on_grant(Tenancy& tenancy, const Call& call, const Launch& launc
     const SmRange all = SmRange::of(0, static_cast<int>(link.block().groups));
     share = tenancy.pool.get(grant.sms.is_whole_card() ? all : grant.sms, primary);
   } else if (tenancy.gate.is_routing()) {
-    tenancy.router.recall_all(true);
+    tenancy.router.try_to_stop();
   }
   if (share.is_interim) {
     --grant.epoch;  // its marks must not pass for the new grant's

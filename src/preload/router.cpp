@@ -140,19 +140,31 @@ bool Router::has_work_away(CUstream stream) {
   });
 }
 
-void Router::recall_all(bool then_stop) {
+void Router::recall_all() {
   const std::lock_guard lock(mutex_);
-  if (!away_.empty()) {
-    const ContextScope scope(primary_);
-    for (Lane* lane : std::vector(away_)) {
-      if (!lane->away->is_busy()) {
-        set_away(*lane, nullptr);
-      } else if (is_nameable(*lane)) {
-        move_home(*lane);
-      }
+  recall_nameable_lanes();
+  if (away_.empty()) return;
+  const ContextScope scope(primary_);
+  if (catch_all_ == nullptr) DRIVER(cuStreamCreate)(&catch_all_, CU_STREAM_NON_BLOCKING);
+  for (const Lane* lane : away_) bring_back(*lane->away, catch_all_);
+}
+
+void Router::try_to_stop() {
+  const std::lock_guard lock(mutex_);
+  recall_nameable_lanes();
+  if (away_.empty()) gate_.stop_routing();
+}
+
+void Router::recall_nameable_lanes() {
+  if (away_.empty()) return;
+  const ContextScope scope(primary_);
+  for (Lane* lane : std::vector(away_)) {
+    if (!lane->away->is_busy()) {
+      set_away(*lane, nullptr);
+    } else if (is_nameable(*lane)) {
+      move_home(*lane);
     }
   }
-  if (then_stop && away_.empty()) gate_.stop_routing();
 }
 
 void Router::forget(CUstream stream) {
@@ -181,6 +193,7 @@ void Router::clear() {
   for (auto& [key, lane] : lanes_) lane.stand_ins.clear();
   std::erase_if(lanes_, [](const auto& entry) { return entry.second.pins == 0; });
   if (baton_ != nullptr) DRIVER(cuEventDestroy)(std::exchange(baton_, nullptr));
+  if (catch_all_ != nullptr) DRIVER(cuStreamDestroy)(std::exchange(catch_all_, nullptr));
   primary_ = nullptr;
   gate_.stop_routing();
 }
@@ -246,8 +259,8 @@ bool Router::is_nameable(const Lane& lane) { return lane.key == key_of(lane.home
 void Router::recall(Lane& lane) {
   if (is_nameable(lane)) {
     move_home(lane);
-  } else if (!std::exchange(lane.is_fenced, true) && !order(lane.away->stream(), CU_STREAM_LEGACY)) {
-    DRIVER(cuStreamSynchronize)(lane.away->stream());
+  } else if (!std::exchange(lane.is_fenced, true)) {
+    bring_back(*lane.away, CU_STREAM_LEGACY);
   }
 }
 
@@ -282,9 +295,16 @@ void Router::move_out(Lane& lane, const Partition& partition) {
 
 void Router::move_home(Lane& lane) {
   if (lane.away == nullptr) return;
-  // Waiting under the lock is bad, but losing the order is worse.
-  if (!order(lane.away->stream(), lane.home)) DRIVER(cuStreamSynchronize)(lane.away->stream());
+  bring_back(*lane.away, lane.home);
   set_away(lane, nullptr);
+}
+
+// A wait with nothing after it is not work to the driver, and cuCtxSynchronize would return before it was over.
+void Router::bring_back(const StandIn& from, CUstream to) {
+  const ContextScope scope(primary_);
+  if (to != nullptr && order(from.stream(), to) && DRIVER(cuEventRecord)(baton_, to) == CUDA_SUCCESS) return;
+  // Waiting under the lock is bad, but losing the order is worse.
+  DRIVER(cuStreamSynchronize)(from.stream());
 }
 
 void Router::set_away(Lane& lane, StandIn* stand_in) {

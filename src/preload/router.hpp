@@ -59,8 +59,10 @@ class Router {
   // Makes the program's stream cover all its work, for a host that is about to wait on it.
   void catch_up(CUstream stream);
   [[nodiscard]] bool has_work_away(CUstream stream);
-  // Calls home all the lanes that it can, and with `then_stop` lets calls go direct if that was all of them.
-  void recall_all(bool then_stop);
+  // Makes the primary context's own streams cover all work, for a host that is about to wait on the context.
+  void recall_all();
+  // Lets calls go direct again, if every lane can be called home.
+  void try_to_stop();
   // The stream is about to be destroyed or to change its attributes.
   void forget(CUstream stream);
   // The program can make calls that we do not see, so from now on no lane stays away after a call.
@@ -89,12 +91,14 @@ class Router {
   void sweep_lanes();
   void honour_legacy_barrier(Lane& lane);
   void recall_blocking_lanes();
+  void recall_nameable_lanes();
   [[nodiscard]] bool is_pinned(const Lane& lane) const;
   void move_out(Lane& lane, const Partition& partition);
   void move_home(Lane& lane);
   [[nodiscard]] static bool is_nameable(const Lane& lane);
   void recall(Lane& lane);
   void set_away(Lane& lane, StandIn* stand_in);
+  void bring_back(const StandIn& from, CUstream to);
   bool order(CUstream first, CUstream then);
   void pin(Lane* lane, int change);
   Passage admit(Lane& lane, std::unique_lock<std::mutex> lock);
@@ -111,6 +115,7 @@ class Router {
   Lane foreign_{.is_foreign = true};  // stands for every stream of another context
   std::vector<Lane*> away_;
   CUevent baton_ = nullptr;
+  CUstream catch_all_ = nullptr;  // waits for other threads' per-thread lanes
   int legacy_pins_ = 0;
   int blocking_pins_ = 0;
   int global_pins_ = 0;

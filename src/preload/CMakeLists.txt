@@ -8,7 +8,7 @@ target_link_libraries(cotenant_device_code PRIVATE ${ZSTD_ARCHIVE} ${LZ4_ARCHIVE
 
 add_library(cotenant_preload SHARED
   dispatch.cpp driver.cpp ending.cpp exports.cpp graph_mover.cpp graphs.cpp imports.cpp job_link.cpp
-  kernel_catalog.cpp launch.cpp libc_hooks.cpp lookup.cpp partition_pool.cpp progress.cpp router.cpp signals.cpp stand_in.cpp
+  kernel_catalog.cpp launch.cpp libc_hooks.cpp lookup.cpp partition_pool.cpp progress.cpp queue_gauge.cpp router.cpp signals.cpp stand_in.cpp
   tenancy.cpp)
 target_link_libraries(cotenant_preload PRIVATE cotenant_device_code cuda_headers)
 target_compile_options(cotenant_preload PRIVATE -fvisibility=hidden -ftls-model=initial-exec -ffunction-sections)

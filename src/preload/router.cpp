@@ -49,7 +49,7 @@ Router::Passage::~Passage() {
 }
 
 void Router::Passage::count_extra(unsigned entries) const {
-  if (stand_in_ != nullptr) lane_->away->count(entries);
+  if (stand_in_ != nullptr) lane_->away->gauge().count(entries);
 }
 
 CUcontext Router::primary() {
@@ -75,8 +75,7 @@ Router::Passage Router::enter(CUstream stream, const Partition* partition) {
       if (now - *pinned_since < kPinPatience) continue;
       impatient_until_ = now + kImpatience;
     }
-    if (lane.away != nullptr && !lane.away->reserve(primary_)) continue;
-    return admit(lane, std::move(lock));
+    if (reserve(lane)) return admit(lane, std::move(lock));
   }
 }
 
@@ -85,7 +84,7 @@ Router::Passage Router::follow(CUstream stream) {
   for (;; pause(lock)) {
     Lane& lane = lane_of(stream);
     honour_legacy_barrier(lane);
-    if (lane.away == nullptr || lane.away->reserve(primary_)) return admit(lane, std::move(lock));
+    if (reserve(lane)) return admit(lane, std::move(lock));
   }
 }
 
@@ -99,6 +98,11 @@ Router::Passage Router::enter_all_at_home() {
   Passage passage;
   passage.router_ = this;
   return passage;
+}
+
+bool Router::reserve(Lane& lane) {
+  if (lane.away != nullptr) return lane.away->gauge().reserve(lane.away->stream(), primary_);
+  return lane.is_foreign || pool_.is_capturing(lane.home) || lane.home_gauge.reserve(lane.home, primary_);
 }
 
 Router::Passage Router::admit(Lane& lane, std::unique_lock<std::mutex> lock) {
@@ -190,7 +194,10 @@ void Router::clear() {
     recall(*lane);
     set_away(*lane, nullptr);
   }
-  for (auto& [key, lane] : lanes_) lane.stand_ins.clear();
+  for (auto& [key, lane] : lanes_) {
+    lane.stand_ins.clear();
+    lane.home_gauge = {};
+  }
   std::erase_if(lanes_, [](const auto& entry) { return entry.second.pins == 0; });
   if (baton_ != nullptr) DRIVER(cuEventDestroy)(std::exchange(baton_, nullptr));
   if (catch_all_ != nullptr) DRIVER(cuStreamDestroy)(std::exchange(catch_all_, nullptr));
@@ -286,7 +293,8 @@ void Router::move_out(Lane& lane, const Partition& partition) {
     target = lane.stand_ins.emplace(target, partition, lane.home);
   }
   if (target->stream() != nullptr && order(lane.away != nullptr ? lane.away->stream() : lane.home, target->stream())) {
-    target->count(2);  // that wait, and the record by which the lane will leave
+    target->gauge().count(2);                            // that wait, and the record by which the lane will leave
+    if (lane.away == nullptr) lane.home_gauge.count(3);  // that record, and the wait and record when it is back
     set_away(lane, &*target);
   } else {
     move_home(lane);

@@ -83,6 +83,7 @@ class Router {
     int pins = 0;
     StandIn* away = nullptr;
     std::list<StandIn> stand_ins;
+    QueueGauge home_gauge;
 
     [[nodiscard]] bool is_legacy() const { return home == CU_STREAM_LEGACY && !is_foreign; }
   };
@@ -101,6 +102,7 @@ class Router {
   void bring_back(const StandIn& from, CUstream to);
   bool order(CUstream first, CUstream then);
   void pin(Lane* lane, int change);
+  [[nodiscard]] bool reserve(Lane& lane);
   Passage admit(Lane& lane, std::unique_lock<std::mutex> lock);
   void pause(std::unique_lock<std::mutex>& lock);
 

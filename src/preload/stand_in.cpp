@@ -21,27 +21,7 @@ StandIn::StandIn(const Partition& partition, CUstream home) : partition_(partiti
 }
 
 StandIn::~StandIn() {
-  for (CUevent checkpoint : checkpoints_) {
-    if (checkpoint != nullptr) DRIVER(cuEventDestroy)(checkpoint);
-  }
   if (stream_ != nullptr) DRIVER(cuStreamDestroy)(stream_);
-}
-
-bool StandIn::reserve(CUcontext primary) {
-  if (entries_ >= kEntriesPerCheckpoint) {
-    const ContextScope scope(primary);
-    CUevent& oldest = checkpoints_[oldest_];
-    if (oldest == nullptr) {
-      DRIVER(cuEventCreate)(&oldest, CU_EVENT_DISABLE_TIMING);
-    } else if (DRIVER(cuEventQuery)(oldest) == CUDA_ERROR_NOT_READY) {
-      return false;
-    }
-    DRIVER(cuEventRecord)(oldest, stream_);
-    oldest_ = (oldest_ + 1) % checkpoints_.size();
-    entries_ = 0;
-  }
-  ++entries_;
-  return true;
 }
 
 }  // namespace cotenant::preload

@@ -29,10 +29,12 @@ void Machine::SetUp() {
                   {"COTENANT_HOME", folder_ / "home"},
                   {"COTENANT_GRACE", "1m"}};
   if (!std::string_view(SANITIZER_RUNTIME).empty()) {
-    environment_["LD_PRELOAD"] = SANITIZER_RUNTIME;
+    // A shell crashes with the runtime alone: it takes a sanitized library to start it in time.
+    environment_["LD_PRELOAD"] = SANITIZER_RUNTIME ":" BUILD_FOLDER "/lib/libcotenant_preload.so";
     const std::string log = "log_path=" + (folder_ / "sanitizer").string();
     environment_["ASAN_OPTIONS"] = log + ":detect_leaks=0";  // shells leak
-    environment_["TSAN_OPTIONS"] = environment_["UBSAN_OPTIONS"] = log;
+    environment_["TSAN_OPTIONS"] = log + ":atexit_sleep_ms=0";
+    environment_["UBSAN_OPTIONS"] = log;
   }
 }
 

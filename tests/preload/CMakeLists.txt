@@ -24,7 +24,7 @@ set_target_properties(preload_tests PROPERTIES ENABLE_EXPORTS ON SKIP_BUILD_RPAT
 target_include_directories(preload_tests PRIVATE .)
 target_compile_definitions(preload_tests PRIVATE KERNEL_IMAGES="${CMAKE_CURRENT_BINARY_DIR}")
 target_compile_options(preload_tests PRIVATE -O0)  # they wait for the GPU, and compile in half the time
-target_link_libraries(preload_tests PRIVATE test_support GTest::gmock emulated_cuda emulator_kernel)
+target_link_libraries(preload_tests PRIVATE test_support GTest::gtest emulated_cuda emulator_kernel)
 add_dependencies(preload_tests cotenant_preload emulator preload_tests_neighbour_1 preload_tests_future_caller)
 
 add_test(NAME preload COMMAND ${PROJECT_SOURCE_DIR}/scripts/emulated $<TARGET_FILE:preload_tests> --gtest_brief=1)

@@ -24,7 +24,10 @@ int status_of(pid_t child) {
 int status_of_fork(void (*body)()) {
   std::fflush(stdout);
   const pid_t child = fork();
-  if (child == 0) body();
+  if (child == 0) {
+    body();
+    _exit(1);
+  }
   return status_of(child);
 }
 
@@ -58,7 +61,9 @@ class Children : public testing::Test {
 TEST_F(Children, ThatAreForkedEndAtOnce) {
   const std::uint32_t slots = job().block().slots_used;
   EXPECT_TRUE(testing::ExitedWithCode(3)(status_of_fork([] { _exit(3); })));
+#ifndef __SANITIZE_THREAD__  // which holds back signals in the child of a threaded process
   EXPECT_TRUE(testing::KilledBySignal(SIGTERM)(status_of_fork([] { std::raise(SIGTERM); })));
+#endif
   EXPECT_EQ(job().block().slots_used, slots);
 }
 

@@ -15,7 +15,7 @@ std::int64_t free_mebibytes() {
   return static_cast<std::int64_t>(free >> 20);
 }
 
-TEST(PreloadedPoolAlone, StaysSmallOverEveryRange) {
+TEST(PreloadedQuietPoolAlone, StaysSmallOverEveryRange) {
   Gpu gpu;
   CUstream stream = gpu.stream();
   CUgraphExec graph = gpu.instantiate(gpu.capture(stream, [&] { gpu.count_sms().launch(stream); }));

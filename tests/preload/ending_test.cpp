@@ -173,6 +173,7 @@ void install(int signal, void (*handler)(int, siginfo_t*, void*), unsigned flags
   sigaction(signal, &action, nullptr);
 }
 
+#ifndef __SANITIZE_THREAD__  // which forbids a handler to allocate
 TEST_F(MoreEndingsDeathTest, AHandlerGetsItsInformationAndCanUseCuda) {
   const auto handler = [](int signal, siginfo_t* information, void* /*context*/) {
     Gpu& gpu = Doomed::lasting_gpu();
@@ -183,6 +184,7 @@ TEST_F(MoreEndingsDeathTest, AHandlerGetsItsInformationAndCanUseCuda) {
   };
   EXPECT_EXIT((Doomed(), install(SIGTERM, handler), std::raise(SIGTERM)), ExitedWithCode(9), drained());
 }
+#endif
 
 TEST_F(MoreEndingsDeathTest, AOneShotHandlerRunsOnceAndTheSecondSignalDrains) {
   const auto handler = [](int /*signal*/, siginfo_t* /*information*/, void* /*context*/) {

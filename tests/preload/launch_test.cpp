@@ -148,7 +148,7 @@ class MidSizeGrids : public Launches, public testing::WithParamInterface<Image> 
 };
 
 TEST_P(MidSizeGrids, WithAHiddenBarrierAreWidened) {
-  for (const char* name : {"meet_by_volatile", "meet_by_atomic", "meet_by_acquire", "meet_by_uncached_load",
+  for (const char* name : {"meet_by_volatile", "meet_by_atomic", "meet_by_acquire", "meet_by_relaxed_load",
                            "meet_by_fence", "meet_by_call"}) {
     for (CUfunction kernel : loaded_both_ways(name)) {
       const Growth widened_now(&ProcessSlot::widened_launches);

@@ -99,7 +99,7 @@ TEST_F(PreloadedHolds, StopNeitherNcclNorWaitsNorCopies) {
   job().grant(kSmall);
 }
 
-class PreloadedMarks : public Reporting {
+class PreloadedQuietMarks : public Reporting {
  protected:
   // Launches, waits, and goes on until the epoch has enough marks. They come back in order.
   std::vector<Mark> marks_from_steps(std::uint32_t epoch, const std::function<void()>& step, std::size_t count = 4) {
@@ -128,7 +128,7 @@ class PreloadedMarks : public Reporting {
   }
 };
 
-TEST_F(PreloadedMarks, AreNotPublishedUnasked) {
+TEST_F(PreloadedQuietMarks, AreNotPublishedUnasked) {
   marks_from_steps(0, [this] { gpu.append(order, 1).launch(stream); }, 0);
   const std::uint64_t written = slot.marks_written;
   for (int launch = 0; launch < 100; ++launch) gpu.append(order, 1, 100).launch(stream);
@@ -136,7 +136,7 @@ TEST_F(PreloadedMarks, AreNotPublishedUnasked) {
   EXPECT_EQ(slot.marks_written, written);
 }
 
-TEST_F(PreloadedMarks, AdvanceInTimeAndWork) {
+TEST_F(PreloadedQuietMarks, AdvanceInTimeAndWork) {
   for (const SmRange share : {kSmall, kWholeCard}) {
     const auto marks =
         marks_from_steps(job().grant(share, Watch::progress), [this] { gpu.append(order, 1, 2000).launch(stream); });
@@ -148,7 +148,7 @@ TEST_F(PreloadedMarks, AdvanceInTimeAndWork) {
   }
 }
 
-TEST_F(PreloadedMarks, WeighKernelsAndGraphsByTheirTimeAlone) {
+TEST_F(PreloadedQuietMarks, WeighKernelsAndGraphsByTheirTimeAlone) {
   // The two differ in their grids, since arguments are no part of what tells kernels apart.
   const auto long_kernel = [this] {
     Call(gpu.function("append"), 3, 1, {address(order), 0, 0}, {1, 6000}).launch(stream);

@@ -56,6 +56,7 @@ enum class Wait : std::uint8_t { stream, event, context, blocking_copy, pageable
 class BlockedThread : public testing::TestWithParam<Wait> {};
 
 TEST_P(BlockedThread, LetsAnotherLaunch) {
+  if (GetParam() >= Wait::blocking_copy) ONLY_EMULATED("a card's own driver stalls other threads during such a copy");
   Gpu gpu;
   CUstream other = gpu.stream();
   CUevent event = gpu.event();

@@ -51,7 +51,7 @@ void emulated_run_ncclDevKernel_count_sms(const Launch& launch) { mark_sms(launc
 void emulated_run_meet_by_volatile(const Launch& launch) { meet(launch); }
 void emulated_run_meet_by_atomic(const Launch& launch) { meet(launch); }
 void emulated_run_meet_by_acquire(const Launch& launch) { meet(launch); }
-void emulated_run_meet_by_uncached_load(const Launch& launch) { meet(launch); }
+void emulated_run_meet_by_relaxed_load(const Launch& launch) { meet(launch); }
 void emulated_run_meet_by_fence(const Launch& launch) { meet(launch); }
 void emulated_run_meet_by_call(const Launch& launch) { meet(launch); }
 }

@@ -65,6 +65,9 @@ Gpu::~Gpu() {
   job().grant(kWholeCard);
   cuCtxSetCurrent(context_);
   EXPECT_EQ(cuCtxSynchronize(), CUDA_SUCCESS);
+  // Were that wait to miss some work, freeing its memory would fault the card.
+  for (CUstream stream : streams_) cuStreamSynchronize(stream);
+  cuStreamSynchronize(CU_STREAM_LEGACY);
   for (CUgraph graph : graphs_) cuGraphDestroy(graph);
   std::for_each(cleanups_.rbegin(), cleanups_.rend(), [](const auto& clean_up) { clean_up(); });
   cuMemFree(device_);
@@ -87,7 +90,7 @@ CUstream Gpu::stream(unsigned flags, int priority) {
   CUstream made = nullptr;
   check(cuStreamCreateWithPriority(&made, flags, priority));
   cleanups_.emplace_back([made] { cuStreamDestroy(made); });
-  return made;
+  return streams_.emplace_back(made);
 }
 
 CUevent Gpu::event(unsigned flags) {
@@ -169,6 +172,7 @@ int Gpu::counted_sms() {
   check(cuCtxSynchronize());
   const auto count = std::count(seen_sms_, seen_sms_ + kMostSms, 1);
   std::fill_n(seen_sms_, kMostSms, 0);
+  make_current();  // any driver call shows the thread sanitizer that later kernels follow this
   return static_cast<int>(count);
 }
 

@@ -89,6 +89,7 @@ class Gpu {
   CUcontext context_;
   std::vector<int> group_sms_;
   std::vector<std::function<void()>> cleanups_;
+  std::vector<CUstream> streams_;
   std::vector<CUgraph> graphs_;
   CUmodule module_ = nullptr;
   CUfunction append_ = nullptr;

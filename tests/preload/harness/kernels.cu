@@ -86,10 +86,10 @@ extern "C" __global__ void meet_by_acquire(unsigned* arrived, unsigned* gave_up)
   });
 }
 
-extern "C" __global__ void meet_by_uncached_load(unsigned* arrived, unsigned* gave_up) {
+extern "C" __global__ void meet_by_relaxed_load(unsigned* arrived, unsigned* gave_up) {
   meet(arrived, gave_up, [](unsigned* cell) {
     unsigned value;
-    asm volatile("ld.global.cv.u32 %0, [%1];" : "=r"(value) : "l"(cell) : "memory");
+    asm volatile("ld.relaxed.gpu.u32 %0, [%1];" : "=r"(value) : "l"(cell) : "memory");
     return value;
   });
 }

@@ -101,6 +101,9 @@ class Planner {
     return can_read(cell, past) && (reads_.at(cell) & ~past).none();
   }
 
+  // A card may read the source of a small copy from pinned memory as soon as it is asked for.
+  [[nodiscard]] bool can_copy_from(int cell) const { return !is_pinned(cell) || can_read(cell, host_); }
+
   // Mostly the cell that was written last, since that write is the likeliest to be still in flight.
   int pick(const Past& past, Where where, bool writing, int except = -1) {
     std::vector<int> cells;
@@ -149,6 +152,7 @@ class Planner {
       case Kind::host_access: {
         const bool on_host = operation.kind == Kind::host_function || operation.kind == Kind::host_access;
         if (!pick_cells(operation, past, on_host ? Where::pinned : Where::anywhere)) return false;
+        if (operation.kind == Kind::scratch_kernel && !can_copy_from(operation.source)) return false;
         operation.logged = append(operation);
         break;
       }
@@ -157,7 +161,7 @@ class Planner {
         operation.source = pick(past, Where::anywhere, false);
         operation.target =
             pick(past, is_pinned(operation.source) ? Where::device : Where::anywhere, true, operation.source);
-        if (operation.source < 0 || operation.target < 0) return false;
+        if (operation.source < 0 || operation.target < 0 || !can_copy_from(operation.source)) return false;
         write(operation.target, read(operation.source));
         break;
       case Kind::download:

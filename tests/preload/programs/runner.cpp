@@ -79,6 +79,7 @@ class Runner::Run {
   ~Run() {
     const std::shared_lock lock(captures());
     cuCtxSynchronize();
+    for (CUstream stream : streams_) cuStreamSynchronize(stream);
     for (Graph& graph : graphs_) destroy(graph);
     for (CUevent event : events_) cuEventDestroy(event);
     for (int stream = kFirstCreatedStream; stream < kStreams; ++stream) cuStreamDestroy(streams_.at(stream));
@@ -91,9 +92,10 @@ class Runner::Run {
       const std::jthread second = runner_.gpu_.thread([this] { take_turns(1); });
       take_turns(0);
     }
+    if (error_) throw std::runtime_error(*error_ + " in\n" + describe(program_));
     const std::shared_lock lock(captures());
     check(cuCtxSynchronize());
-    return error_ ? error_ : first_difference();
+    return first_difference();
   }
 
  private:

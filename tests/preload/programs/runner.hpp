@@ -20,7 +20,7 @@ class Runner {
  public:
   explicit Runner(harness::Gpu& gpu);
 
-  // Returns the first result that differs from the plan.
+  // Returns the first result that differs from the plan. Throws, with the program, at the first call that fails.
   [[nodiscard]] std::optional<std::string> run(const Program& program, Sabotage sabotage = Sabotage::none) const;
 
  private:

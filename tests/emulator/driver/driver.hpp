@@ -40,8 +40,6 @@ void set_if_asked(T* output, Value value) {
 template <class T>
 class Handle {
  public:
-  Handle() { live().insert(this); }
-  Handle(const Handle&) = delete;
   Handle& operator=(const Handle&) = delete;
   ~Handle() { live().erase(this); }
 
@@ -52,6 +50,10 @@ class Handle {
   }
 
  private:
+  friend T;
+  Handle() { live().insert(this); }
+  Handle(const Handle&) = delete;  // NOLINT(modernize-use-equals-delete)
+
   static std::set<const void*>& live() {
     static auto* const handles = new std::set<const void*>;
     return *handles;

@@ -302,7 +302,8 @@ CUresult cuGraphAddEventRecordNode(CUgraphNode* node, CUgraph graph, const CUgra
 }
 
 CUresult cuGraphEventRecordNodeGetEvent(CUgraphNode node, CUevent* event) {
-  return get(node, CU_GRAPH_NODE_TYPE_EVENT_RECORD, &CUgraphNodeParams::eventRecord, event);
+  return call(
+      [&] { required(event) = node_from(node, CU_GRAPH_NODE_TYPE_EVENT_RECORD).task.parameters.eventRecord.event; });
 }
 
 CUresult cuGraphEventRecordNodeSetEvent(CUgraphNode node, CUevent event) {
@@ -319,7 +320,8 @@ CUresult cuGraphAddEventWaitNode(CUgraphNode* node, CUgraph graph, const CUgraph
 }
 
 CUresult cuGraphEventWaitNodeGetEvent(CUgraphNode node, CUevent* event) {
-  return get(node, CU_GRAPH_NODE_TYPE_WAIT_EVENT, &CUgraphNodeParams::eventWait, event);
+  return call(
+      [&] { required(event) = node_from(node, CU_GRAPH_NODE_TYPE_WAIT_EVENT).task.parameters.eventWait.event; });
 }
 
 CUresult cuGraphEventWaitNodeSetEvent(CUgraphNode node, CUevent event) {

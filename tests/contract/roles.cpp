@@ -36,6 +36,14 @@ void try_green_contexts() {
   std::cout << cuDeviceGetDevResource(0, &whole, CU_DEV_RESOURCE_TYPE_SM) << '\n';
 }
 
+// Prints the result of making a context, and keeps it for a while.
+void occupy() {
+  CUcontext primary = nullptr;
+  OK(cuInit(0));
+  std::cout << cuDevicePrimaryCtxRetain(&primary, 0) << '\n';
+  sleep(60);
+}
+
 // Prints whether the primary context is active after a reset, then what a kernel stores in the new one.
 void reset() {
   CUcontext primary = nullptr;
@@ -115,6 +123,7 @@ int play_role(const std::vector<std::string>& words) try {
   const std::string& role = words.at(0);
   if (role == "describe") describe();
   if (role == "green") try_green_contexts();
+  if (role == "occupy") occupy();
   if (role == "reset") reset();
   if (role == "work") work_until_stopped();
   if (role == "measure" || role == "load") consume(words);

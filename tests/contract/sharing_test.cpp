@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <deque>
 #include <fstream>
 
 #include "gpu.hpp"
@@ -76,6 +77,19 @@ TEST(Mps, AKilledBusyClientIsRecordedAndLeavesTheCardFree) {
   }
   EXPECT_NEAR(Neighbour("measure compute 1 0 0").read_number(), 1, 0.01);
   EXPECT_TRUE(has_incident("died_busy", pid));
+}
+
+TEST(Mps, AServerHasRoomForFortyEightClientsOrAHundredAndTwentyQueues) {
+  SKIP_ON_A_CARD();
+  const Mps mps;
+  const auto refusal_after = [](int admitted, const std::string& variables) {
+    std::deque<Neighbour> clients;
+    while (std::ssize(clients) < admitted) clients.emplace_back("occupy", variables);
+    for (Neighbour& client : clients) EXPECT_EQ(client.read_number(), CUDA_SUCCESS);
+    return Neighbour("occupy", variables).read_number();
+  };
+  EXPECT_EQ(refusal_after(48, ""), CUDA_ERROR_MPS_MAX_CLIENTS_REACHED);
+  EXPECT_EQ(refusal_after(15, "CUDA_DEVICE_MAX_CONNECTIONS=8"), CUDA_ERROR_MPS_MAX_CONNECTIONS_REACHED);
 }
 
 TEST(Machine, VariablesChooseTheCardsDriverAndMps) {

@@ -12,9 +12,12 @@
 namespace emulator {
 namespace {
 
-bool set_lock(int descriptor, std::size_t place, short type) {
+constexpr int kMaxMpsClients = 48;
+constexpr int kMaxMpsQueues = 120;
+
+bool set_lock(int descriptor, std::size_t place, short type, int command = F_OFD_SETLK) {
   struct flock lock = {.l_type = type, .l_whence = SEEK_SET, .l_start = static_cast<off_t>(place), .l_len = 1};
-  return fcntl(descriptor, F_OFD_SETLK, &lock) == 0;
+  return TEMP_FAILURE_RETRY(fcntl(descriptor, command, &lock)) == 0;
 }
 
 }  // namespace
@@ -54,9 +57,26 @@ SharedState::SharedState(std::string folder) : folder_(std::move(folder)) {
 
 int SharedState::open_file() const { return open((folder_ + "/cards").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600); }
 
-Client* SharedState::join(int card, int mps_server) {
+std::variant<Client*, Refusal> SharedState::join(int card, int mps_server, int queues) {
   if (owner_descriptor_ < 0) owner_descriptor_ = open_file();
+  const std::size_t door = file_->clients.size();  // one at a time, so that the limits hold
+  set_lock(owner_descriptor_, door, F_WRLCK, F_OFD_SETLKW);
   reap();
+  const auto outcome = admit(card, mps_server, queues);
+  set_lock(owner_descriptor_, door, F_UNLCK);
+  return outcome;
+}
+
+std::variant<Client*, Refusal> SharedState::admit(int card, int mps_server, int queues) {
+  int server_clients = 1;
+  int server_queues = queues;
+  for (const Client* other : clients()) {
+    if (other->card != card || other->mps_server != mps_server) continue;
+    ++server_clients;
+    server_queues += other->queues;
+  }
+  if (mps_server != 0 && server_clients > kMaxMpsClients) return Refusal::kTooManyMpsClients;
+  if (mps_server != 0 && server_queues > kMaxMpsQueues) return Refusal::kTooManyMpsQueues;
   for (std::size_t place = 0; place < file_->clients.size(); ++place) {
     Client& client = file_->clients[place];
     if (client.pid != 0 || !set_lock(owner_descriptor_, place, F_WRLCK)) continue;
@@ -65,10 +85,11 @@ Client* SharedState::join(int card, int mps_server) {
     }
     client.card = card;
     client.mps_server = mps_server;
+    client.queues = queues;
     client.pid = getpid();
     return &client;
   }
-  return nullptr;
+  return Refusal::kNoPlace;
 }
 
 void SharedState::leave(Client& client) {

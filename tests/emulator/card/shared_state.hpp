@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "card/contention.hpp"
@@ -31,6 +32,7 @@ struct Client {
   std::atomic<int> pid;  // 0 when free
   std::atomic<int> card;
   std::atomic<int> mps_server;  // 0 without MPS
+  std::atomic<int> queues;      // the hardware queues that it takes from its MPS server
   std::atomic<bool> in_flight;
   std::atomic<bool> terminated;
   std::atomic<std::uint64_t> memory_bytes;
@@ -48,14 +50,15 @@ struct CardState {
   std::atomic<unsigned> next_percentage_sm;
 };
 
+enum class Refusal : std::uint8_t { kNoPlace, kTooManyMpsClients, kTooManyMpsQueues };
+
 class SharedState {
  public:
   // Throws std::system_error where the folder cannot be used.
   explicit SharedState(std::string folder);
   static std::string default_folder() { return variable("EMULATED_STATE"); }
 
-  // Null when every place is taken.
-  Client* join(int card, int mps_server);
+  std::variant<Client*, Refusal> join(int card, int mps_server, int queues);
   void leave(Client& client);
   void leave_to_parent();  // in the child of a fork
 
@@ -77,6 +80,7 @@ class SharedState {
   };
 
   [[nodiscard]] int open_file() const;
+  std::variant<Client*, Refusal> admit(int card, int mps_server, int queues);
   void vacate(Client& client) const;
 
   std::string folder_;

@@ -28,13 +28,20 @@ constexpr std::uint64_t kContextBytes = 512 << 20;
 constexpr std::uint64_t kGreenContextBytes = 11 << 19;
 constexpr std::uint64_t kGreenContextLeakedBytes = 4 << 20;
 
+void connect(Device& device) {
+  const auto outcome = driver().state.join(device.card, driver().mps_server, driver().queues);
+  if (const auto* refusal = std::get_if<Refusal>(&outcome)) {
+    require(*refusal != Refusal::kTooManyMpsClients, CUDA_ERROR_MPS_MAX_CLIENTS_REACHED);
+    require(*refusal != Refusal::kTooManyMpsQueues, CUDA_ERROR_MPS_MAX_CONNECTIONS_REACHED);
+    fail(CUDA_ERROR_OUT_OF_MEMORY);
+  }
+  device.client = std::get<Client*>(outcome);
+  driver().timeline.add_client(*device.client);
+}
+
 void activate(Context& context) {
   Device& device = context.device();
-  if (device.client == nullptr) {
-    device.client = driver().state.join(device.card, driver().mps_server);
-    require(device.client != nullptr, CUDA_ERROR_OUT_OF_MEMORY);
-    driver().timeline.add_client(*device.client);
-  }
+  if (device.client == nullptr) connect(device);
   device.client->memory_bytes += context.green ? kGreenContextBytes : kContextBytes;
   context.alive = true;
   context.id = ++driver().last_id;

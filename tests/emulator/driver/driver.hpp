@@ -91,6 +91,7 @@ struct Driver {
   SharedState state;
   Timeline timeline{mutex, state};
   int mps_server;
+  int queues = static_cast<int>(number_variable("CUDA_DEVICE_MAX_CONNECTIONS", 2));
   std::vector<Device> devices;
   std::vector<Context*> contexts;                      // dead ones stay, so that their handles are recognized
   std::map<const void*, std::shared_ptr<void>> owned;  // whatever the program has yet to destroy

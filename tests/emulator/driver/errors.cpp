@@ -29,6 +29,8 @@ constexpr Description kDescriptions[] = {
     DESCRIBE(CUDA_ERROR_COOPERATIVE_LAUNCH_TOO_LARGE, "too many blocks in cooperative launch"),
     DESCRIBE(CUDA_ERROR_NOT_PERMITTED, "operation not permitted"),
     DESCRIBE(CUDA_ERROR_NOT_SUPPORTED, "operation not supported"),
+    DESCRIBE(CUDA_ERROR_MPS_MAX_CLIENTS_REACHED, "the MPS server has no room for another client"),
+    DESCRIBE(CUDA_ERROR_MPS_MAX_CONNECTIONS_REACHED, "the MPS server has too few hardware queues left"),
     DESCRIBE(CUDA_ERROR_MPS_CLIENT_TERMINATED, "the MPS server terminated this client"),
     DESCRIBE(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, "operation not permitted during a capture"),
     DESCRIBE(CUDA_ERROR_STREAM_CAPTURE_INVALIDATED, "an earlier error broke the capture"),

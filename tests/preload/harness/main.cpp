@@ -105,6 +105,11 @@ int launch(const Names& options, const Names& passes) {
 }  // namespace
 }  // namespace harness
 
+#ifdef __SANITIZE_THREAD__
+// Its pause at exit would slow every process, and let work finish that the library had failed to drain.
+extern "C" const char* __tsan_default_options() { return "atexit_sleep_ms=0"; }
+#endif
+
 int main(int argc, char** argv) try {
   const harness::Names options(argv + 1, argv + argc);
   testing::InitGoogleTest(&argc, argv);

@@ -96,9 +96,9 @@ TEST_F(Children, ForkedWhileAnotherThreadLaunchesEndAtOnce) {
 TEST_F(Children, OfVforkCanResetSignalsAndExit) {
   const auto handler = [](int /*signal*/) {};
   std::signal(SIGUSR2, handler);
-  const pid_t child = vfork();  // NOLINT(clang-analyzer-security.insecureAPI.vfork)
+  const pid_t child = vfork();  // NOLINT(bugprone-unsafe-functions)
   if (child == 0) {
-    std::signal(SIGUSR2, SIG_DFL);  // NOLINT(clang-analyzer-unix.Vfork)
+    std::signal(SIGUSR2, SIG_DFL);
     _exit(255);
   }
   EXPECT_TRUE(testing::ExitedWithCode(255)(status_of(child)));

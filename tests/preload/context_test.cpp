@@ -58,7 +58,7 @@ TEST(ContextsAlone, OfTheProgramsOwnPassThroughAndAreFlagged) {
   check(cuCtxCreate(&own, nullptr, 0, 0));
   {
     Gpu gpu(own);
-    for (CUstream stream : {CUstream{}, CUstream{CU_STREAM_PER_THREAD}, gpu.stream()}) {
+    for (CUstream stream : {CUstream{}, CU_STREAM_PER_THREAD, gpu.stream()}) {
       expect_order_across_a_resize(gpu, stream);
       EXPECT_EQ(gpu.sms_used(stream), gpu.card_sms());
     }
@@ -110,7 +110,7 @@ TEST(ContextsAlone, AreRebuiltAfterAResetOrTheLastRelease) {
     check(cuDevicePrimaryCtxRetain(&primary, 0));
     {
       Gpu gpu(primary);
-      for (CUstream stream : {CUstream{}, CUstream{CU_STREAM_PER_THREAD}, gpu.stream()}) {
+      for (CUstream stream : {CUstream{}, CU_STREAM_PER_THREAD, gpu.stream()}) {
         expect_order_across_a_resize(gpu, stream);
         job().grant(kMedium, Watch::kernels);
         EXPECT_EQ(gpu.sms_used(stream), gpu.expected_sms(kMedium));

@@ -116,7 +116,7 @@ class UnknownCallAlone : public testing::Test {
   static void expect_order(void* future_write) {
     ASSERT_NE(future_write, nullptr);
     Gpu gpu;
-    for (CUstream stream : {gpu.stream(), CUstream{}, CUstream{CU_STREAM_PER_THREAD}}) {
+    for (CUstream stream : {gpu.stream(), CUstream{}, CU_STREAM_PER_THREAD}) {
       const CUdeviceptr cell = gpu.device();
       job().grant(kSmall);
       gpu.append(cell, 1, 5 * kSlowMicros).launch(stream);

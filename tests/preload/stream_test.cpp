@@ -135,8 +135,7 @@ TEST_F(Streams, RunKernelsWithTheirPriorityAndAttributes) {
 }
 
 TEST_F(Streams, DoNotStallUnrelatedOnes) {
-  const std::array others{gpu.stream(), gpu.blocking_stream(), CUstream{CU_STREAM_LEGACY},
-                          CUstream{CU_STREAM_PER_THREAD}};
+  const std::array others{gpu.stream(), gpu.blocking_stream(), CU_STREAM_LEGACY, CU_STREAM_PER_THREAD};
   for (const SmRange share : {kSmall, kMedium}) settle(share, {stream, others[0], others[1], others[2], others[3]});
   Cell* stalled = gpu.pinned();
   Gate gate(gpu, stream);

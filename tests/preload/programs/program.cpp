@@ -281,12 +281,17 @@ std::vector<Step> random_steps(std::uint32_t seed, int count) {
   std::vector<Step> steps;
   int thread = 0;
   int stream = streams(random);
-  for (int index = 0; index < count; ++index) {
+  while (std::ssize(steps) < count) {
     if (random() % 16 == 0) thread = (thread + 1) % kThreads;
     // A wait is there to be followed by work on the same stream.
     const bool waited = !steps.empty() && (steps.back().kind == Kind::wait || steps.back().kind == Kind::wait_flag);
     if (!waited && random() % 2 == 0) stream = streams(random);
     steps.push_back({static_cast<Kind>(kinds(random)), thread, stream, static_cast<std::uint32_t>(random())});
+    // Chance alone would seldom launch one graph on two shares and two streams at once.
+    if (const Step launch = steps.back(); launch.kind == Kind::launch_graph && random() % 2 == 0) {
+      steps.push_back({Kind::grant, thread, stream, static_cast<std::uint32_t>(random())});
+      steps.push_back({Kind::launch_graph, thread, streams(random), launch.seed});
+    }
   }
   return steps;
 }

@@ -25,7 +25,7 @@ Environment on_card(Environment environment, const Folders& folders, const std::
   environment["CUDA_VISIBLE_DEVICES"] = card_uuid;
   environment[kMpsPipeVariable] = folders.mps_pipes(card_uuid);
   // MPS gives a client two hardware queues, and streams that share one can block each other.
-  environment.try_emplace("CUDA_DEVICE_MAX_CONNECTIONS", "8");
+  environment.try_emplace(kQueuesVariable, kPreferredQueues);
   // With a percentage, work may spill out of a green context.
   environment.erase("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
   return environment;

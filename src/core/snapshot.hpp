@@ -46,6 +46,7 @@ struct Snapshot {
   Card card;
   std::vector<JobView> jobs;
   Search search;
+  bool is_measuring = false;  // the last plan asked a question of these same contenders
 };
 
 }  // namespace cotenant

@@ -82,6 +82,7 @@ struct CardScheduler::State {
       std::erase_if(contests, [&](const auto& old) { return old.first != next_field; });
     field = std::move(next_field);
     view.search = contest().search;
+    view.is_measuring = same_field && plan.question != Question::none;
 
     Plan next = make_plan(view);
     validate(next, view);
@@ -102,8 +103,8 @@ struct CardScheduler::State {
         std::ranges::count_if(tenants, [](const auto& entry) { return entry.second.activity() != Activity::idle; });
     auto assignment = plan.assignments.begin();
     for (auto& [id, tenant] : tenants) {
-      const bool alone = active == 1 && tenant.activity() != Activity::idle;
-      Watch watch = alone || tenants.size() == 1 ? Watch::launches : Watch::progress;
+      const bool has_company = active > (tenant.activity() == Activity::idle ? 0 : 1);
+      Watch watch = has_company ? Watch::progress : Watch::launches;
       // A measurement that goes on keeps its own setting.
       if (probe && id == plan.subject) watch = tenant.grant().watch;
       const std::uint32_t before = tenant.grant().epoch;

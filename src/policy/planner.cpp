@@ -43,6 +43,9 @@ class ArenaPlanner {
       share_all(is_whole_card() ? "the only busy job, so it has the whole card" : "has all that was not promised");
     } else if (std::cmp_greater(contenders_.size(), arena_.groups())) {
       share_all("shares its SMs: there are more busy jobs than groups of SMs");
+    } else if (!snapshot_.search.chosen && !snapshot_.is_measuring && !are_all_busy()) {
+      // A job that is pausing may well have finished, and then measuring would slow the others for nothing.
+      share_all("shares its SMs while another job is pausing");
     } else if (!measure_alone()) {
       split();
     }
@@ -50,6 +53,10 @@ class ArenaPlanner {
 
  private:
   [[nodiscard]] bool is_whole_card() const { return arena_.groups() == snapshot_.card.groups(); }
+
+  [[nodiscard]] bool are_all_busy() const {
+    return std::ranges::all_of(contenders_, [](const JobView& job) { return job.activity == Activity::busy; });
+  }
 
   void share_all(const std::string& reason) {
     for (Assignment* assignment : assignments_) *assignment = {snapshot_.card.simplified(arena_), false, reason};

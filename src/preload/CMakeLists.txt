@@ -8,7 +8,7 @@ target_link_libraries(cotenant_device_code PRIVATE ${ZSTD_ARCHIVE} ${LZ4_ARCHIVE
 
 add_library(cotenant_preload SHARED
   dispatch.cpp driver.cpp ending.cpp exports.cpp graph_mover.cpp graphs.cpp imports.cpp job_link.cpp
-  kernel_catalog.cpp launch.cpp libc_hooks.cpp lookup.cpp partition_pool.cpp progress.cpp queue_gauge.cpp router.cpp signals.cpp stand_in.cpp
+  kernel_catalog.cpp launch.cpp libc_hooks.cpp lookup.cpp mps_queues.cpp partition_pool.cpp progress.cpp queue_gauge.cpp router.cpp signals.cpp stand_in.cpp
   tenancy.cpp)
 target_link_libraries(cotenant_preload PRIVATE cotenant_device_code cuda_headers)
 target_compile_options(cotenant_preload PRIVATE -fvisibility=hidden -ftls-model=initial-exec -ffunction-sections)
@@ -16,10 +16,12 @@ target_link_options(cotenant_preload PRIVATE
   LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map LINKER:-Bsymbolic LINKER:--gc-sections
   LINKER:--as-needed LINKER:-z,now)
 if(NOT COTENANT_SANITIZE)
+  # The launch path crosses a dozen files, and every cache line that it touches shows on a 3 us launch.
+  set_property(TARGET cotenant_preload PROPERTY INTERPROCEDURAL_OPTIMIZATION ON)
   target_sources(cotenant_preload PRIVATE find_object.cpp)
   target_link_options(cotenant_preload PRIVATE -static-libstdc++ -static-libgcc LINKER:--no-undefined)
 endif()
 set_property(TARGET cotenant_preload PROPERTY LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 
 # dlsym must end in a tail call in every build, and a sanitizer calls these hooks before it has started.
-set_source_files_properties(libc_hooks.cpp signals.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
+set_source_files_properties(libc_hooks.cpp signals.cpp PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all;-fno-lto")

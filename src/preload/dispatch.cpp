@@ -3,6 +3,7 @@
 #include "preload/imports.hpp"
 #include "preload/launch.hpp"
 #include "preload/lookup.hpp"
+#include "preload/mps_queues.hpp"
 #include "preload/signals.hpp"
 
 namespace cotenant::preload {
@@ -124,6 +125,7 @@ CUresult track_primary(Tenancy& tenancy, const Call& call, Kind kind) {
     tenancy.release_context();
   }
   const CUresult result = call.run();
+  explain_refusal(result);
   if (result == CUDA_SUCCESS && kind == Kind::retain_primary) ++tenancy.primary_references;
   if (result == CUDA_SUCCESS && kind == Kind::release_primary) --tenancy.primary_references;
   return result;
@@ -142,11 +144,17 @@ void allow_for(Tenancy& tenancy, UnknownEffect effect) {
   if (effect == UnknownEffect::begins_capture) tenancy.pool.begin_capture();
 }
 
-}  // namespace
+CUresult initialise(const Call& call) {
+  if (!Tenancy::is_in_a_job()) return call.run();
+  claim_queues();
+  const CUresult result = call.run();
+  explain_refusal(result);
+  return result;
+}
 
-CUresult dispatch(const Call& call) {
-  const Kind kind = describe(call.entry).kind;
+[[gnu::noinline]] CUresult dispatch_by_kind(const Call& call, Kind kind) {
   if (kind == Kind::lookup) return look_up_procedure(call);
+  if (kind == Kind::initialise) return initialise(call);
   Tenancy* attached = Tenancy::get();
   if (attached == nullptr) return call.run();
   Tenancy& tenancy = *attached;
@@ -217,9 +225,22 @@ CUresult dispatch(const Call& call) {
     case Kind::passes:
     case Kind::polls:
     case Kind::lookup:
+    case Kind::initialise:
       break;
   }
   return call.run();
+}
+
+}  // namespace
+
+// Flattened, so that a launch with the whole card is one short run of code.
+[[gnu::flatten]] CUresult dispatch(const Call& call) {
+  const Kind kind = describe(call.entry).kind;
+  Tenancy* tenancy = Tenancy::existing();
+  if (tenancy == nullptr || (kind != Kind::launch_kernel && kind != Kind::launch_ex))
+    return dispatch_by_kind(call, kind);
+  const InsideDriver inside(*tenancy);
+  return launch_kernel(*tenancy, call);
 }
 
 UnknownEffect guess_effect(std::string_view name) {

@@ -28,7 +28,7 @@ std::optional<Entry> find_entry(std::string_view name) {
   return static_cast<Entry>(found - kEntryPoints.begin());
 }
 
-void* driver_handle() {
+[[gnu::noinline]] void* driver_handle() {
   if (void* handle = loaded_driver.load(std::memory_order_acquire)) return handle;
   void* handle = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
   for (std::size_t i = 0; handle != nullptr && i < kEntryCount; ++i) {
@@ -40,8 +40,9 @@ void* driver_handle() {
 }
 
 void* driver_address(Entry entry) {
-  if (driver_handle() == nullptr) return nullptr;
-  return addresses[static_cast<std::size_t>(entry)].load(std::memory_order_relaxed);
+  const std::atomic<void*>& address = addresses[static_cast<std::size_t>(entry)];
+  if (void* known = address.load(std::memory_order_relaxed)) return known;
+  return driver_handle() != nullptr ? address.load(std::memory_order_relaxed) : nullptr;
 }
 
 void* driver_function(Entry entry) {

@@ -24,10 +24,10 @@ class Undertaker {
   void begin(int signal);
   [[nodiscard]] bool has_begun() const { return stage_ != kAlive; }
   // Waits for the drain and dies by its signal. Returns if there was none, or at the limit.
-  void await(Clock::duration limit = Clock::duration::max());
+  [[gnu::cold, gnu::noinline]] void await(Clock::duration limit = Clock::duration::max());
 
   // Waits for all work so far, and closes nothing. Returns false if a capture is in the way.
-  bool drain();
+  [[gnu::cold, gnu::noinline]] bool drain();
   // The same, but false too once the grace period is over. A drain that begins after that gets no second one.
   bool drain_within_grace();
 

@@ -49,6 +49,7 @@ enum class Kind : std::uint8_t {
   update_child,
   enable_node,
   destroy_graph,
+  initialise,
   retain_primary,
   release_primary,
   reset_primary,

@@ -52,6 +52,11 @@ void warn(std::string_view message) {
   [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, line.data(), line.size());
 }
 
+bool try_lock_byte(int file, off_t byte) {
+  const struct flock lock{.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+  return fcntl(file, F_SETLK, &lock) == 0;
+}
+
 std::unique_ptr<JobLink> JobLink::open(const char* path) {
   // Never closed once a slot is claimed: that would drop the lock.
   const int file = ::open(path, O_RDWR | O_CLOEXEC);
@@ -64,8 +69,7 @@ std::unique_ptr<JobLink> JobLink::open(const char* path) {
     return nullptr;
   }
   for (std::uint32_t index = 0; index < JobBlock::kSlots; ++index) {
-    const struct flock lock{.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = index, .l_len = 1};
-    if (fcntl(file, F_SETLK, &lock) != 0) continue;
+    if (!try_lock_byte(file, index)) continue;
     ProcessSlot& slot = block->slots[index];
     slot.ending = Ending::running;
     slot.held_threads = slot.waiting_threads = slot.unfinished_marks = 0;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <atomic>
 #include <chrono>
 #include <memory>
@@ -13,6 +15,9 @@ using Clock = std::chrono::steady_clock;
 
 // One line on the program's standard error.
 void warn(std::string_view message);
+
+// The lock lasts until the process ends or closes the file.
+bool try_lock_byte(int file, off_t byte);
 
 // Counts a thread in one of the slot's gauges for as long as it lives.
 class Counted {

@@ -98,6 +98,7 @@ void KernelCatalog::remove(const void* code) {
   const std::lock_guard lock(mutex_);
   const std::shared_ptr<Origin> origin = origin_of(code);
   // The driver reuses handles, so nothing of this code may stay known.
+  forget_notes();
   std::erase_if(origins_, [&](const auto& entry) { return entry.second == origin; });
   std::erase_if(kernels_, [&](const auto& entry) { return !entry.second.origin || entry.second.origin == origin; });
 }
@@ -105,6 +106,11 @@ void KernelCatalog::remove(const void* code) {
 void KernelCatalog::clear() {
   const std::lock_guard lock(mutex_);
   kernels_.clear();
+  forget_notes();
+}
+
+void KernelCatalog::forget_notes() {
+  for (std::atomic<std::uintptr_t>& note : notes_) note.store(0, std::memory_order_relaxed);
 }
 
 bool KernelCatalog::is_collective(CUfunction function) {
@@ -112,9 +118,13 @@ bool KernelCatalog::is_collective(CUfunction function) {
   return kernel_of(function, lock).is_collective;
 }
 
-bool KernelCatalog::fits(const KernelShape& shape, const Partition& partition) {
+bool KernelCatalog::work_out_fit(const KernelShape& shape, const Partition& partition) {
   std::unique_lock lock(mutex_);
   Kernel& kernel = kernel_of(shape.function, lock);
+  if (!kernel.is_collective && kernel.cluster == 1) {
+    note_for(shape.function) =
+        reinterpret_cast<std::uintptr_t>(shape.function) | (kernel.never_waits == true ? kNeverWaits : 0);
+  }
   const unsigned cluster = std::max(shape.cluster, kernel.cluster);
   if (kernel.is_collective || cluster > kLargestCluster) return false;
   if (!shape.cooperative && kernel.never_waits == true) return true;

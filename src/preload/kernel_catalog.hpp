@@ -1,10 +1,13 @@
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <utility>
 
 #include "preload/partition_pool.hpp"
 
@@ -34,7 +37,14 @@ class KernelCatalog {
 
   // Its peers on other GPUs wait for it, so it is neither held nor narrowed.
   [[nodiscard]] bool is_collective(CUfunction function);
-  [[nodiscard]] bool fits(const KernelShape& shape, const Partition& partition);
+  [[nodiscard]] bool fits(const KernelShape& shape, const Partition& partition) {
+    const std::uintptr_t note = note_for(shape.function).load(std::memory_order_relaxed);
+    const bool is_ordinary =
+        (note & ~kNeverWaits) == reinterpret_cast<std::uintptr_t>(shape.function) && shape.cluster == 1;
+    if (is_ordinary && std::cmp_less_equal(shape.blocks, partition.sms)) return true;
+    if (is_ordinary && (note & kNeverWaits) != 0 && !shape.cooperative) return true;
+    return work_out_fit(shape, partition);
+  }
 
  private:
   struct Origin;
@@ -48,6 +58,15 @@ class KernelCatalog {
     int occupancy = 0;
   };
 
+  // Most launches are answered without the lock, from a note of the function's handle: one that is
+  // neither collective nor compiled for clusters, with this bit set if its blocks never wait.
+  static constexpr std::uintptr_t kNeverWaits = 1;
+  std::atomic<std::uintptr_t>& note_for(CUfunction function) {
+    return notes_[reinterpret_cast<std::uintptr_t>(function) / alignof(std::max_align_t) % notes_.size()];
+  }
+  void forget_notes();
+  bool work_out_fit(const KernelShape& shape, const Partition& partition);
+
   // These two let go of the lock while the driver may be loading the kernel.
   Kernel& kernel_of(CUfunction function, std::unique_lock<std::mutex>& lock);
   int occupancy_of(const KernelShape& shape, std::unique_lock<std::mutex>& lock);
@@ -56,6 +75,7 @@ class KernelCatalog {
 
   unsigned architecture_;
   int card_sms_;
+  std::array<std::atomic<std::uintptr_t>, 1021> notes_{};
   std::mutex mutex_;
   std::unordered_map<const void*, std::shared_ptr<Origin>> origins_;
   std::unordered_map<CUfunction, Kernel> kernels_;

@@ -149,7 +149,7 @@ Attempt attempt(Tenancy& tenancy, const Launch& launch, const Grant& grant, cons
 }
 
 template <class Launch>
-CUresult launch_on_grant(Tenancy& tenancy, const Call& call, const Launch& launch) {
+[[gnu::noinline]] CUresult launch_on_grant(Tenancy& tenancy, const Call& call, const Launch& launch) {
   const JobLink& link = *tenancy.link;
   CUcontext primary = tenancy.router.primary();
   if (primary == nullptr || tenancy.pool.is_capturing(launch.stream())) {
@@ -159,7 +159,7 @@ CUresult launch_on_grant(Tenancy& tenancy, const Call& call, const Launch& launc
   }
 
   Grant grant = link.grant();
-  if (!is_plain(tenancy, grant) && !launch.is_collective(tenancy)) {
+  if ((grant.held || tenancy.progress.is_backlogged()) && !launch.is_collective(tenancy)) {
     tenancy.progress.limit_backlog();
     grant = link.await_release();
   }

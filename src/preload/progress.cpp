@@ -89,7 +89,7 @@ bool Progress::after(CUstream stream, const Grant& grant, CUcontext primary, con
 }
 
 void Progress::limit_backlog() {
-  if (!is_backlogged_.load(std::memory_order_relaxed)) return;
+  if (!is_backlogged()) return;
   const Counted waiting(link_.slot().waiting_threads);
   const Clock::time_point began = Clock::now();
   while (is_backlogged_ && link_.grant().watch != Watch::launches) {

@@ -25,6 +25,7 @@ class Progress {
   void note_wait() { waited_.store(true, std::memory_order_relaxed); }
 
   // Waits while so much is queued that a new grant would take long to reach the GPU.
+  [[nodiscard]] bool is_backlogged() const { return is_backlogged_.load(std::memory_order_relaxed); }
   void limit_backlog();
 
   // Publishes the marks that the GPU has passed. Returns whether more are likely soon.

@@ -177,6 +177,7 @@ void Router::forget(CUstream stream) {
   if (found == lanes_.end()) return;
   move_home(found->second);
   found->second.stand_ins.clear();
+  latest_lane_ = nullptr;
   if (found->second.pins == 0) lanes_.erase(found);
 }
 
@@ -198,6 +199,7 @@ void Router::clear() {
     lane.stand_ins.clear();
     lane.home_gauge = {};
   }
+  latest_lane_ = nullptr;
   std::erase_if(lanes_, [](const auto& entry) { return entry.second.pins == 0; });
   if (baton_ != nullptr) DRIVER(cuEventDestroy)(std::exchange(baton_, nullptr));
   if (catch_all_ != nullptr) DRIVER(cuStreamDestroy)(std::exchange(catch_all_, nullptr));
@@ -208,7 +210,8 @@ void Router::clear() {
 Router::Lane& Router::lane_of(CUstream stream) {
   if (primary() == nullptr || (is_default(stream) && current_context() != primary_)) return foreign_;
   const std::uintptr_t key = key_of(stream);
-  if (const auto found = lanes_.find(key); found != lanes_.end()) return found->second;
+  if (latest_lane_ != nullptr && latest_lane_->key == key) return *latest_lane_;
+  if (const auto found = lanes_.find(key); found != lanes_.end()) return *(latest_lane_ = &found->second);
 
   Lane lane{.home = stream, .key = key, .is_blocking = stream == CU_STREAM_PER_THREAD};
   if (!is_default(stream)) {
@@ -239,6 +242,7 @@ void Router::sweep_lanes() {
     set_away(lane, nullptr);
     entry = lanes_.erase(entry);
   }
+  latest_lane_ = nullptr;
   sweep_at_ = 2 * lanes_.size() + kLanesBetweenSweeps;
 }
 

@@ -114,6 +114,7 @@ class Router {
 
   std::mutex mutex_;
   std::unordered_map<std::uintptr_t, Lane> lanes_;
+  Lane* latest_lane_ = nullptr;
   Lane foreign_{.is_foreign = true};  // stands for every stream of another context
   std::vector<Lane*> away_;
   CUevent baton_ = nullptr;

@@ -108,11 +108,12 @@ Tenancy* attach(int devices) {
 
 Tenancy* Tenancy::existing() { return attached.load(std::memory_order_acquire); }
 
+bool Tenancy::is_in_a_job() { return block_path[0] != '\0'; }
+
 Tenancy* Tenancy::get() {
   if (Tenancy* tenancy = existing()) return tenancy;
   int devices = 0;
-  if (block_path[0] == '\0' || attachment == Attachment::settled ||
-      DRIVER(cuDeviceGetCount)(&devices) != CUDA_SUCCESS) {
+  if (!is_in_a_job() || attachment == Attachment::settled || DRIVER(cuDeviceGetCount)(&devices) != CUDA_SUCCESS) {
     return existing();
   }
   Attachment possible = Attachment::possible;

@@ -16,6 +16,7 @@ struct Tenancy {
   static Tenancy* get();
   // Safe in a signal handler.
   static Tenancy* existing();
+  static bool is_in_a_job();
 
   Tenancy(std::unique_ptr<JobLink> job, CUdevice card);
 

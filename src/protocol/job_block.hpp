@@ -15,6 +15,11 @@ namespace cotenant {
 // Holds the path of the job's block. Without it the preload library passes every call through.
 inline constexpr const char* kJobBlockVariable = "COTENANT_JOB";
 
+// The hardware queues that a job's processes ask MPS for. Each costs 8 MiB of host memory. The preload
+// library lowers this value, and no other, when the server is crowded.
+inline constexpr const char* kQueuesVariable = "CUDA_DEVICE_MAX_CONNECTIONS";
+inline constexpr const char* kPreferredQueues = "4";
+
 // How closely a job reports on itself. Each step up costs its launches more.
 enum class Watch : std::uint8_t {
   launches,  // counts them

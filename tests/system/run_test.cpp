@@ -37,7 +37,7 @@ TEST_F(Running, EnvironmentLeadsToTheJobAndKeepsTheUsersOwn) {
   const std::string seen = call({"run", "env"}).out;
   EXPECT_THAT(seen, HasSubstr("libm.so.6:" BUILD_FOLDER "/lib/libcotenant_preload.so\n"));
   EXPECT_THAT(seen, HasSubstr("CUDA_VISIBLE_DEVICES=" + job("env")["gpu"] + "\n"));
-  EXPECT_THAT(seen, HasSubstr("CUDA_DEVICE_MAX_CONNECTIONS=8\n"));
+  EXPECT_THAT(seen, HasSubstr("CUDA_DEVICE_MAX_CONNECTIONS=4\n"));
   EXPECT_THAT(seen, Not(HasSubstr("PERCENTAGE")));
 
   environment_["CUDA_DEVICE_MAX_CONNECTIONS"] = "1";

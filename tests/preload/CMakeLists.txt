@@ -30,7 +30,8 @@ add_dependencies(preload_tests cotenant_preload emulator preload_tests_neighbour
 add_test(NAME preload COMMAND ${PROJECT_SOURCE_DIR}/scripts/emulated $<TARGET_FILE:preload_tests> --gtest_brief=1)
 set_tests_properties(preload PROPERTIES LABELS sanitize ENVIRONMENT COTENANT_BUILD=${PROJECT_BINARY_DIR})
 add_test(NAME preload_on_a_card COMMAND preload_tests --gtest_brief=1)
-set_tests_properties(preload_on_a_card PROPERTIES LABELS gpu RUN_SERIAL ON SKIP_RETURN_CODE 77)
+set_tests_properties(preload_on_a_card PROPERTIES LABELS gpu RUN_SERIAL ON SKIP_RETURN_CODE 77
+  SKIP_REGULAR_EXPRESSION "libcuda.so.1: cannot open")
 
 add_test(NAME preload_entry_points COMMAND python3 ${CMAKE_CURRENT_SOURCE_DIR}/entry_points_test.py
   ${CMAKE_CXX_COMPILER} ${CUDA_INCLUDE}/cuda.h ${PROJECT_SOURCE_DIR}/src/preload/entry_points.def)

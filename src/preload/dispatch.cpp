@@ -109,7 +109,8 @@ CUresult update_graph(Tenancy& tenancy, const Call& call, Kind kind) {
   const auto lock = tenancy.router.lock_partitions();
   if (kind == Kind::update_graph) executable->mirror_graph(call.argument<CUgraph>(1));
   if (kind == Kind::update_node) executable->mirror_node(call, tenancy.router.primary());
-  if (kind == Kind::update_child) executable->mirror_child(call.argument<CUgraphNode>(1), call.argument<CUgraph>(2));
+  if (kind == Kind::update_child)
+    executable->mirror_child(call.argument<CUgraphNode>(1), call.argument<CUgraph>(2), tenancy.router.primary());
   if (kind == Kind::enable_node)
     executable->mirror_enabled(call.argument<CUgraphNode>(1), call.argument<unsigned>(2) != 0);
   return result;

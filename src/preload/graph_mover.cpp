@@ -45,6 +45,21 @@ bool any_kernel_node(CUgraph graph, Test test) {  // NOLINT(misc-no-recursion): 
   return false;
 }
 
+CUcontext context_of(CUgraphNode node) {
+  CUDA_KERNEL_NODE_PARAMS kernel{};
+  DRIVER(cuGraphKernelNodeGetParams)(node, &kernel);
+  return kernel.ctx;
+}
+
+std::vector<CUcontext> contexts_in(CUgraph graph) {
+  std::vector<CUcontext> contexts;
+  any_kernel_node(graph, [&](CUgraphNode node) {
+    contexts.push_back(context_of(node));
+    return false;
+  });
+  return contexts;
+}
+
 OwnedGraph clone_of(CUgraph graph) {
   CUgraph clone = nullptr;
   return OwnedGraph(DRIVER(cuGraphClone)(&clone, graph) == CUDA_SUCCESS ? clone : nullptr);
@@ -82,12 +97,16 @@ OwnedGraph GraphMover::moved_clone(CUgraph graph) {
 }
 
 bool GraphMover::update_kernel(CUgraphExec executable, CUgraphNode node, CUgraphNode model) {
-  if (type_of(model) != CU_GRAPH_NODE_TYPE_KERNEL) return false;
-  const bool updated = set_kernel(model, [&](const CUDA_KERNEL_NODE_PARAMS& kernel) {
-    return DRIVER(cuGraphExecKernelNodeSetParams)(executable, node, &kernel);
-  });
-  // A kernel that no longer fits needs a new executable: an update cannot change a node's context.
-  return updated && !left_any_;
+  return type_of(model) == CU_GRAPH_NODE_TYPE_KERNEL && set_kernel(model, [&](const CUDA_KERNEL_NODE_PARAMS& kernel) {
+           return kernel.ctx == context_of(node) ? DRIVER(cuGraphExecKernelNodeSetParams)(executable, node, &kernel)
+                                                 : CUDA_ERROR_INVALID_CONTEXT;
+         });
+}
+
+bool GraphMover::update_child(CUgraphExec executable, CUgraphNode node, CUgraph model) {
+  const OwnedGraph moved = moved_clone(model);
+  return moved && contexts_in(moved.get()) == contexts_in(child_of(node)) &&
+         DRIVER(cuGraphExecChildGraphNodeSetParams)(executable, node, moved.get()) == CUDA_SUCCESS;
 }
 
 template <class Set>
@@ -102,17 +121,15 @@ bool GraphMover::set_kernel(CUgraphNode model, Set set) {
                           .shared_bytes = kernel.sharedMemBytes,
                           .cluster = std::max(1U, cluster.x * cluster.y * cluster.z),
                           .cooperative = attribute_of(model, CU_LAUNCH_ATTRIBUTE_COOPERATIVE).cooperative != 0};
-  if (!catalog_.fits(shape, partition_)) {
-    left_any_ = true;
-    return true;
-  }
-  kernel.ctx = partition_.context;
+  const bool fits = catalog_.fits(shape, partition_);
+  left_any_ |= !fits;
+  kernel.ctx = fits ? partition_.context : primary_;
   if (kernel.kern != nullptr) {
     kernel.func = nullptr;  // `ctx` counts only without it
     return set(kernel) == CUDA_SUCCESS;
   }
   // A function from a module has no kernel handle, and goes to the context that is current.
-  const ContextScope scope(partition_.context);
+  const ContextScope scope(kernel.ctx);
   return set(kernel) == CUDA_SUCCESS;
 }
 

@@ -35,8 +35,10 @@ class GraphMover {
 
   // Null if the driver refuses any part of it.
   OwnedGraph moved_clone(CUgraph graph);
-  // Gives a node of a moved executable the parameters of `model`, a kernel node that was not moved.
+  // These give a node of a moved executable what `model`, which was not moved, holds. They fail where a
+  // kernel would have to change its context, which takes a new executable.
   bool update_kernel(CUgraphExec executable, CUgraphNode node, CUgraphNode model);
+  bool update_child(CUgraphExec executable, CUgraphNode node, CUgraph model);
 
   // Whether some kernel had to stay on the whole card.
   [[nodiscard]] bool left_any() const { return left_any_; }

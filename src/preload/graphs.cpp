@@ -55,7 +55,7 @@ void Executable::mirror_node(const Call& update, CUcontext primary) {
   if (update.entry == Entry::id_cuGraphExecNodeSetParams) {
     const auto* parameters = update.argument<const CUgraphNodeParams*>(2);
     if (parameters->type == CU_GRAPH_NODE_TYPE_GRAPH) {
-      mirror_child(update.argument<CUgraphNode>(1), parameters->graph.graph);
+      mirror_child(update.argument<CUgraphNode>(1), parameters->graph.graph, primary);
       return;
     }
   }
@@ -68,22 +68,25 @@ void Executable::mirror_node(const Call& update, CUcontext primary) {
   for (Variant& variant : variants_) {
     if (variant.is_stale) continue;
     CUgraphNode twin = node_in_clone(node, variant.graph.get());
-    // With some kernels left out, this one's twin may be in the wrong context.
     variant.is_stale =
-        twin == nullptr || !variant.executable || variant.is_partly_widened ||
+        twin == nullptr || !variant.executable ||
         !GraphMover(*variant.partition, primary, catalog_).update_kernel(variant.executable.get(), twin, node);
   }
 }
 
-void Executable::mirror_child(CUgraphNode node, CUgraph child) {
+void Executable::mirror_child(CUgraphNode node, CUgraph child, CUcontext primary) {
   CUgraphNode twin = node_in_clone(node, model_.get());
   OwnedGraph copy = twin != nullptr && is_outermost(twin, model_.get()) ? copy_graph(child) : nullptr;
   if (!copy) {
     stay_unmoved();
     return;
   }
+  variants_.remove_if([&](const Variant& variant) {
+    CUgraphNode moved = node_in_clone(twin, variant.graph.get());
+    return moved == nullptr || !variant.executable ||
+           !GraphMover(*variant.partition, primary, catalog_).update_child(variant.executable.get(), moved, copy.get());
+  });
   new_children_[twin] = std::move(copy);
-  variants_.clear();
 }
 
 void Executable::mirror_enabled(CUgraphNode node, bool enabled) {
@@ -142,14 +145,8 @@ void Executable::build(Variant& variant, CUcontext primary) {
     if (DRIVER(cuGraphNodeSetEnabled)(made, node_in_clone(node, graph.get()), 0) != CUDA_SUCCESS) return;
   }
   for (const auto& [node, child] : new_children_) {
-    const OwnedGraph moved = mover.moved_clone(child.get());
-    if (!moved || DRIVER(cuGraphExecChildGraphNodeSetParams)(made, node_in_clone(node, graph.get()), moved.get()) !=
-                      CUDA_SUCCESS) {
-      return;
-    }
+    if (!mover.update_child(made, node_in_clone(node, graph.get()), child.get())) return;
   }
-  // The driver may keep a node in the partition that the new child wanted on the whole card.
-  if (!new_children_.empty() && mover.left_any()) return;
   variant.graph = std::move(graph);
   variant.executable = std::move(executable);
 }

@@ -28,7 +28,7 @@ class Executable {
   // Each follows a successful update of the program's executable, under the router's lock.
   void mirror_graph(CUgraph source);
   void mirror_node(const Call& update, CUcontext primary);
-  void mirror_child(CUgraphNode node, CUgraph child);
+  void mirror_child(CUgraphNode node, CUgraph child, CUcontext primary);
   void mirror_enabled(CUgraphNode node, bool enabled);
   void stay_unmoved();
 

@@ -38,12 +38,13 @@ class KernelCatalog {
   // Its peers on other GPUs wait for it, so it is neither held nor narrowed.
   [[nodiscard]] bool is_collective(CUfunction function);
   [[nodiscard]] bool fits(const KernelShape& shape, const Partition& partition) {
+    return surely_fits(shape, partition) || work_out_fit(shape, partition);
+  }
+  // Takes no lock, and says no when in doubt.
+  [[nodiscard]] bool surely_fits(const KernelShape& shape, const Partition& partition) {
     const std::uintptr_t note = note_for(shape.function).load(std::memory_order_relaxed);
-    const bool is_ordinary =
-        (note & ~kNeverWaits) == reinterpret_cast<std::uintptr_t>(shape.function) && shape.cluster == 1;
-    if (is_ordinary && std::cmp_less_equal(shape.blocks, partition.sms)) return true;
-    if (is_ordinary && (note & kNeverWaits) != 0 && !shape.cooperative) return true;
-    return work_out_fit(shape, partition);
+    if ((note & ~kNeverWaits) != reinterpret_cast<std::uintptr_t>(shape.function) || shape.cluster != 1) return false;
+    return std::cmp_less_equal(shape.blocks, partition.sms) || ((note & kNeverWaits) != 0 && !shape.cooperative);
   }
 
  private:

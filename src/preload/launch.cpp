@@ -9,8 +9,16 @@ namespace {
 
 void count(std::atomic<std::uint64_t>& counter) { counter.fetch_add(1, std::memory_order_relaxed); }
 
+bool is_confined(const Tenancy& tenancy, const Grant& grant) {
+  return !grant.sms.is_whole_card() || tenancy.always_partitions;
+}
+
 bool is_plain(const Tenancy& tenancy, const Grant& grant) {
-  return grant.sms.is_whole_card() && grant.watch == Watch::launches && !grant.held && !tenancy.always_partitions;
+  return !is_confined(tenancy, grant) && grant.watch == Watch::launches && !grant.held;
+}
+
+SmRange range_of(const Tenancy& tenancy, const Grant& grant) {
+  return grant.sms.is_whole_card() ? SmRange::of(0, static_cast<int>(tenancy.link->block().groups)) : grant.sms;
 }
 
 // Where one attempt at a launch goes.
@@ -58,19 +66,29 @@ class KernelLaunch {
   }
   [[nodiscard]] static std::atomic<std::uint64_t>& misfits(ProcessSlot& slot) { return slot.widened_launches; }
 
-  [[nodiscard]] CUresult run(Tenancy& /*tenancy*/, const Placement& place) const {
-    if (config_ == nullptr) return (place.stand_in != nullptr ? call_.on(place.stand_in) : call_).run();
+  [[nodiscard]] bool surely_fits(Tenancy& tenancy, const Partition& partition) const {
+    return tenancy.catalog.surely_fits(shape_, partition);
+  }
+
+  [[nodiscard]] CUresult run_on(CUstream stream) const {
+    if (config_ == nullptr) return call_.on(stream).run();
     CUlaunchConfig config = *config_;
-    if (place.stand_in != nullptr) config.hStream = place.stand_in;
+    config.hStream = stream;
+    return call_.with(0, to_word(&config)).run();
+  }
+
+  [[nodiscard]] CUresult run(Tenancy& /*tenancy*/, const Placement& place) const {
+    CUstream stream = place.stand_in != nullptr ? place.stand_in : stream_;
+    if (config_ == nullptr || !place.follows_move) return run_on(stream);
+    // The kernel before it in this stream is not the one that it may overlap with.
     std::vector<CUlaunchAttribute> kept;
-    if (place.follows_move && !attributes().empty()) {
-      // The kernel before it in this stream is not the one that it may overlap with.
-      std::ranges::copy_if(attributes(), std::back_inserter(kept), [](const CUlaunchAttribute& attribute) {
-        return attribute.id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-      });
-      config.attrs = kept.data();
-      config.numAttrs = kept.size();
-    }
+    std::ranges::copy_if(attributes(), std::back_inserter(kept), [](const CUlaunchAttribute& attribute) {
+      return attribute.id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    });
+    CUlaunchConfig config = *config_;
+    config.hStream = stream;
+    config.attrs = kept.data();
+    config.numAttrs = kept.size();
     return call_.with(0, to_word(&config)).run();
   }
 
@@ -164,10 +182,8 @@ template <class Launch>
     grant = link.await_release();
   }
   PartitionPool::Answer share;
-  const bool is_confined = !grant.sms.is_whole_card() || tenancy.always_partitions;
-  if (is_confined) {
-    const SmRange all = SmRange::of(0, static_cast<int>(link.block().groups));
-    share = tenancy.pool.get(grant.sms.is_whole_card() ? all : grant.sms, primary);
+  if (is_confined(tenancy, grant)) {
+    share = tenancy.pool.get(range_of(tenancy, grant), primary);
   } else if (tenancy.gate.is_routing()) {
     tenancy.router.try_to_stop();
   }
@@ -180,10 +196,23 @@ template <class Launch>
   const bool fits = share.partition == nullptr || launch.fits(tenancy, *share.partition);
   Attempt last = attempt(tenancy, launch, grant, fits ? share.partition : nullptr);
   if (last.result != CUDA_SUCCESS && last.was_confined) last = attempt(tenancy, launch, grant, nullptr);
-  if (last.result == CUDA_SUCCESS && is_confined && !last.was_confined) {
+  if (last.result == CUDA_SUCCESS && is_confined(tenancy, grant) && !last.was_confined) {
     count(fits ? link.slot().widened_launches : launch.misfits(link.slot()));
   }
   return last.result;
+}
+
+// Nearly every launch on a share: the same stream as the last, under the same grant, with nobody watching.
+bool launch_where_it_is(Tenancy& tenancy, const KernelLaunch& launch) {
+  const Grant grant = tenancy.link->grant();
+  if (grant.watch != Watch::launches || grant.held || !is_confined(tenancy, grant)) return false;
+  const Partition* partition = tenancy.pool.latest(range_of(tenancy, grant));
+  if (partition == nullptr || !launch.surely_fits(tenancy, *partition)) return false;
+  const Admission admission(tenancy, true);
+  return tenancy.router.if_settled(launch.stream(), *partition, [&](CUstream stand_in) {
+    tenancy.link->report_applied(grant);
+    return launch.run_on(stand_in) == CUDA_SUCCESS;
+  });
 }
 
 }  // namespace
@@ -200,7 +229,9 @@ CUresult launch_kernel(Tenancy& tenancy, const Call& call) {
   // With no function or no configuration, the driver has an error to give.
   const bool is_ex = describe(call.entry).kind == Kind::launch_ex;
   if (call.words[0] == 0 || (is_ex && call.words[1] == 0)) return call.run();
-  return launch_on_grant(tenancy, call, KernelLaunch(call));
+  const KernelLaunch launch(call);
+  if (launch_where_it_is(tenancy, launch)) return CUDA_SUCCESS;
+  return launch_on_grant(tenancy, call, launch);
 }
 
 CUresult launch_graph(Tenancy& tenancy, const Call& call) {

@@ -22,7 +22,7 @@ constexpr auto kBuilderLimit = 5s;
 }  // namespace
 
 PartitionPool::Answer PartitionPool::get(SmRange range, CUcontext primary) {
-  if (const Partition* latest = latest_; latest != nullptr && latest->range == range) return {latest};
+  if (const Partition* same = latest(range)) return {same};
   std::unique_lock lock(mutex_);
   while (true) {
     if (const Partition* exact = find(range)) return adopt(exact);

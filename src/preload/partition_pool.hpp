@@ -31,6 +31,11 @@ class PartitionPool {
     bool is_interim = false;               // the right one is not ready yet
   };
   Answer get(SmRange range, CUcontext primary);
+  // The last partition given out, if it is for this range.
+  [[nodiscard]] const Partition* latest(SmRange range) const {
+    const Partition* partition = latest_;
+    return partition != nullptr && partition->range == range ? partition : nullptr;
+  }
 
   // The wait inside the driver would break a capture, so the two exclude each other.
   void begin_capture();

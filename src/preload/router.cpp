@@ -79,6 +79,17 @@ Router::Passage Router::enter(CUstream stream, const Partition* partition) {
   }
 }
 
+// While a lane is away and unfenced, every lane that its work would have to wait for is home or fenced.
+const StandIn* Router::settled_stand_in(CUstream stream, const Partition& partition) {
+  Lane* lane = latest_lane_;
+  if (lane == nullptr || lane->key != key_of(stream) || lane->away == nullptr ||
+      &lane->away->partition() != &partition || lane->is_fenced || lane->just_moved || stays_caught_up_) {
+    return nullptr;
+  }
+  if (is_default(stream) && current_context() != primary_) return nullptr;
+  return lane->away->gauge().reserve_at_once() ? lane->away : nullptr;
+}
+
 Router::Passage Router::follow(CUstream stream) {
   std::unique_lock lock(mutex_);
   for (;; pause(lock)) {

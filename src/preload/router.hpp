@@ -51,6 +51,13 @@ class Router {
   // Streams are explicit here: never 0.
   // In the partition if the lane can go there; at home if not, or if the partition is null.
   [[nodiscard]] Passage enter(CUstream stream, const Partition* partition);
+  // A short cut past `enter`: calls `use` with the stand-in and returns its answer, if nothing has to move first.
+  template <class Use>
+  [[nodiscard]] bool if_settled(CUstream stream, const Partition& partition, Use use) {
+    const std::lock_guard lock(mutex_);
+    const StandIn* stand_in = settled_stand_in(stream, partition);
+    return stand_in != nullptr && use(stand_in->stream());
+  }
   [[nodiscard]] Passage follow(CUstream stream);
   [[nodiscard]] Passage enter_all_at_home();
   // For work on a green context other than through a stream.
@@ -88,6 +95,7 @@ class Router {
     [[nodiscard]] bool is_legacy() const { return home == CU_STREAM_LEGACY && !is_foreign; }
   };
 
+  const StandIn* settled_stand_in(CUstream stream, const Partition& partition);
   Lane& lane_of(CUstream stream);
   void sweep_lanes();
   void honour_legacy_barrier(Lane& lane);

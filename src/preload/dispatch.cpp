@@ -54,7 +54,7 @@ CUresult run_blocking_at_home(Tenancy& tenancy, const Call& call) {
 }
 
 CUresult run_draining(Tenancy& tenancy, const Call& call) {
-  if (tenancy.gate.is_routing()) tenancy.router.recall_all();
+  if (tenancy.gate.is_routing()) tenancy.router.cover_all();
   return call.run();
 }
 
@@ -183,7 +183,7 @@ CUresult initialise(const Call& call) {
       if (tenancy.gate.is_routing()) tenancy.router.catch_up(call.stream());
       return run_waiting(tenancy, call);
     case Kind::context_wait:
-      if (tenancy.gate.is_routing()) tenancy.router.recall_all();
+      if (tenancy.gate.is_routing()) tenancy.router.cover_all();
       return run_waiting(tenancy, call);
     case Kind::waits:
       return run_waiting(tenancy, call);

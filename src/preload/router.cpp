@@ -155,23 +155,20 @@ bool Router::has_work_away(CUstream stream) {
   });
 }
 
-void Router::recall_all() {
+void Router::cover_all() {
   const std::lock_guard lock(mutex_);
-  recall_nameable_lanes();
   if (away_.empty()) return;
   const ContextScope scope(primary_);
   if (catch_all_ == nullptr) DRIVER(cuStreamCreate)(&catch_all_, CU_STREAM_NON_BLOCKING);
-  for (const Lane* lane : away_) bring_back(*lane->away, catch_all_);
+  for (const Lane* lane : away_) {
+    if (!lane->away->is_busy()) continue;
+    bring_back(*lane->away, catch_all_);
+    lane->away->gauge().count(1);
+  }
 }
 
 void Router::try_to_stop() {
   const std::lock_guard lock(mutex_);
-  recall_nameable_lanes();
-  if (away_.empty()) gate_.stop_routing();
-}
-
-void Router::recall_nameable_lanes() {
-  if (away_.empty()) return;
   const ContextScope scope(primary_);
   for (Lane* lane : std::vector(away_)) {
     if (!lane->away->is_busy()) {
@@ -180,6 +177,7 @@ void Router::recall_nameable_lanes() {
       move_home(*lane);
     }
   }
+  if (away_.empty()) gate_.stop_routing();
 }
 
 void Router::forget(CUstream stream) {

@@ -67,7 +67,7 @@ class Router {
   void catch_up(CUstream stream);
   [[nodiscard]] bool has_work_away(CUstream stream);
   // Makes the primary context's own streams cover all work, for a host that is about to wait on the context.
-  void recall_all();
+  void cover_all();
   // Lets calls go direct again, if every lane can be called home.
   void try_to_stop();
   // The stream is about to be destroyed or to change its attributes.
@@ -100,7 +100,6 @@ class Router {
   void sweep_lanes();
   void honour_legacy_barrier(Lane& lane);
   void recall_blocking_lanes();
-  void recall_nameable_lanes();
   [[nodiscard]] bool is_pinned(const Lane& lane) const;
   void move_out(Lane& lane, const Partition& partition);
   void move_home(Lane& lane);
@@ -126,7 +125,7 @@ class Router {
   Lane foreign_{.is_foreign = true};  // stands for every stream of another context
   std::vector<Lane*> away_;
   CUevent baton_ = nullptr;
-  CUstream catch_all_ = nullptr;  // waits for other threads' per-thread lanes
+  CUstream catch_all_ = nullptr;  // where cover_all waits for the stand-ins
   int legacy_pins_ = 0;
   int blocking_pins_ = 0;
   int global_pins_ = 0;

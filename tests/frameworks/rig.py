@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from bench.errors import BenchError
-from bench.worker import LOAD_TIMEOUT_S
+from bench.worker import LOAD_TIMEOUT_S, ask
 
 PROGRAMS = Path(__file__).with_name("programs")
 
@@ -28,6 +28,7 @@ class Program:
     variables: dict = field(default_factory=dict)
     needs: str = "torch"
     compared: bool = False  # also runs without cotenant
+    signalled: bool = False  # that copy waits for `status_without_cotenant`
 
     def can_run(self):
         return bool(shutil.which("nvcc") if self.needs == "nvcc" else importlib.util.find_spec(self.needs))
@@ -60,8 +61,9 @@ class Rig:
                 self._greetings[worker] = worker.answer(LOAD_TIMEOUT_S)
             except BenchError as error:
                 self._greetings[worker] = error  # fails only the tests that need it
-        for worker in self._bare.values():
-            worker.dismiss()
+        for program in runnable:
+            if program.compared and not program.signalled:
+                self._bare[program.name].dismiss()
 
     def job(self, program):
         """The program's worker under cotenant, and the first line that it printed."""
@@ -72,6 +74,15 @@ class Rig:
 
     def without_cotenant(self, program):
         return self._greeting(self._bare[program.name])
+
+    def status_without_cotenant(self, program, signal_number):
+        """How the program ends by itself, as a shell reports it, when it gets that signal while busy."""
+        worker = self._bare[program.name]
+        ask([worker], "run")
+        worker.process.send_signal(signal_number)
+        assert worker.has_left()
+        status = worker.process.returncode
+        return status if status >= 0 else 128 - status
 
     def listing(self, worker):
         """Its entry in `ps`. Raises unless it is attached and has escaped in no way."""

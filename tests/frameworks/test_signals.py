@@ -11,7 +11,7 @@ from bench.worker import ask
 
 NEIGHBOUR = Program("neighbour", "pytorch_cases.py", ("eager",), compared=True)
 VICTIMS = [
-    Program(f"{ending}_{handler}", "victim.py", (handler,))
+    Program(f"{ending}_{handler}", "victim.py", (handler,), compared=handler == "default", signalled=True)
     for ending in ("sigint", "sigterm", "cancel")
     for handler in ("default", "checkpoint")
 ]
@@ -44,4 +44,4 @@ def test_ending_a_busy_job(rig, program):
         assert victim.process.returncode == 0
     else:
         number = signal.SIGINT if ending == "sigint" else signal.SIGTERM
-        assert victim.process.returncode in (-number, 128 + number)
+        assert victim.process.returncode == rig.status_without_cotenant(program, number) != 0

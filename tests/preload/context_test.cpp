@@ -102,7 +102,7 @@ TEST(ContextsAlone, ThatAreGreenAndTheProgramsOwnPassThroughAndAreFlagged) {
   EXPECT_EQ(gpu.sms_used(nullptr), gpu.expected_sms(kMedium));
 }
 
-TEST(ContextsAlone, AreRebuiltAfterAResetOrTheLastRelease) {
+TEST(QuietContextsAlone, AreRebuiltAfterAResetOrTheLastRelease) {
   check(cuInit(0));
   for (int round = 0; round < 3; ++round) {
     SCOPED_TRACE(round);

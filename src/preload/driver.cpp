@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <string>
 
 #include "preload/libc_hooks.hpp"
 
@@ -32,7 +33,7 @@ std::optional<Entry> find_entry(std::string_view name) {
   if (void* handle = loaded_driver.load(std::memory_order_acquire)) return handle;
   void* handle = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD);
   for (std::size_t i = 0; handle != nullptr && i < kEntryCount; ++i) {
-    addresses[i].store(real_dlsym(handle, kEntryPoints[i].name.data()), std::memory_order_relaxed);
+    addresses[i].store(real_dlsym(handle, std::string(kEntryPoints[i].name).c_str()), std::memory_order_relaxed);
   }
   dlerror();  // our misses are not the program's
   if (handle != nullptr) loaded_driver.store(handle, std::memory_order_release);

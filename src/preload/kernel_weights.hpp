@@ -1,7 +1,10 @@
 #pragma once
 
+#include <array>
+#include <atomic>
 #include <cstdint>
 #include <unordered_map>
+#include <utility>
 
 namespace cotenant::preload {
 
@@ -15,10 +18,28 @@ struct Work {
 // How long each kind of work takes alone on the whole card. A size never timed is scaled from its kernel's others.
 class KernelWeights {
  public:
-  [[nodiscard]] std::int64_t nanoseconds(const Work& work) const {
-    if (const auto exact = by_work_.find(work); exact != by_work_.end()) return exact->second.scaled_to(work.size);
-    if (const auto kin = by_code_.find(work.code); kin != by_code_.end()) return kin->second.scaled_to(work.size);
-    return kUnknown;
+  // The one call that needs no lock. 0 if this work has not been looked up lately.
+  [[nodiscard]] std::int64_t recall(const Work& work) const {
+    const std::uint64_t hash = Hash{}(work);
+    const std::uint64_t note = notes_[hash % notes_.size()].load(std::memory_order_relaxed);
+    return (note ^ hash) <= kHeaviest ? static_cast<std::int64_t>(note & kHeaviest) : 0;
+  }
+
+  [[nodiscard]] std::int64_t look_up(const Work& work) {
+    std::int64_t weight = kUnknown;
+    if (const auto exact = by_work_.find(work); exact != by_work_.end()) {
+      weight = exact->second.scaled_to(work.size);
+    } else if (const auto kin = by_code_.find(work.code); kin != by_code_.end()) {
+      weight = kin->second.scaled_to(work.size);
+    }
+    const std::uint64_t hash = Hash{}(work);
+    if (std::cmp_less_equal(weight, kHeaviest)) notes_[hash % notes_.size()] = (hash & ~kHeaviest) | weight;
+    return weight;
+  }
+
+  // After learning, and before the weights are relied on.
+  void drop_notes() {
+    for (std::atomic<std::uint64_t>& note : notes_) note.store(0, std::memory_order_relaxed);
   }
 
   void learn(const Work& work, double measured_ns) {
@@ -26,10 +47,14 @@ class KernelWeights {
     if (by_code_.size() < kMostEntries || by_code_.contains(work.code)) by_code_[work.code].add(measured_ns, work.size);
   }
 
-  void clear() { *this = {}; }
+  void clear() {
+    by_work_.clear();
+    by_code_.clear();
+  }
 
  private:
   static constexpr std::int64_t kUnknown = 50'000;
+  static constexpr std::uint64_t kHeaviest = 0xffff'ffff;  // that a note holds; its upper half is the work's hash
   static constexpr std::size_t kMostEntries = 4096;
 
   struct Total {
@@ -46,10 +71,12 @@ class KernelWeights {
   };
   struct Hash {
     std::size_t operator()(const Work& work) const {
-      return reinterpret_cast<std::uintptr_t>(work.code) * 31 + work.size;
+      constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+      return (reinterpret_cast<std::uintptr_t>(work.code) * kGoldenRatio + work.size) * kGoldenRatio;
     }
   };
 
+  std::array<std::atomic<std::uint64_t>, 1021> notes_{};
   std::unordered_map<Work, Total, Hash> by_work_;
   std::unordered_map<const void*, Total> by_code_;
 };

@@ -1,6 +1,7 @@
 #include "preload/launch.hpp"
 
 #include <algorithm>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -160,7 +161,9 @@ Attempt attempt(Tenancy& tenancy, const Launch& launch, const Grant& grant, cons
   CUcontext primary = tenancy.router.primary();
   CUevent started = tenancy.progress.before(stream, grant, primary);
   const CUresult result = launch.run(tenancy, place);
-  if (tenancy.progress.after(stream, grant, primary, launch.work(), started, result == CUDA_SUCCESS)) {
+  if (result != CUDA_SUCCESS) {
+    tenancy.progress.abandon(started);
+  } else if (tenancy.progress.after(stream, grant, primary, launch.work(), started)) {
     passage.count_extra(started != nullptr ? 2 : 1);
   }
   return {result, was_confined};
@@ -202,17 +205,35 @@ template <class Launch>
   return last.result;
 }
 
-// Nearly every launch on a share: the same stream as the last, under the same grant, with nobody watching.
-bool launch_where_it_is(Tenancy& tenancy, const KernelLaunch& launch) {
+// Nearly every launch: nothing holds it, nothing has to move, and at most its weight has to be noted.
+// Empty if it has to go the long way.
+std::optional<CUresult> launch_in_place(Tenancy& tenancy, const KernelLaunch& launch) {
   const Grant grant = tenancy.link->grant();
-  if (grant.watch != Watch::launches || grant.held || !is_confined(tenancy, grant)) return false;
-  const Partition* partition = tenancy.pool.latest(range_of(tenancy, grant));
-  if (partition == nullptr || !launch.surely_fits(tenancy, *partition)) return false;
-  const Admission admission(tenancy, true);
-  return tenancy.router.if_settled(launch.stream(), *partition, [&](CUstream stand_in) {
+  const bool is_watched = grant.watch != Watch::launches;
+  if (grant.held || grant.watch == Watch::kernels) return std::nullopt;
+  if (is_watched && (tenancy.progress.is_backlogged() || tenancy.pool.has_captures())) return std::nullopt;
+  CUresult result = CUDA_ERROR_UNKNOWN;
+  // Returns whether a mark went into the stream too.
+  const auto run_on = [&](CUstream stream) {
     tenancy.link->report_applied(grant);
-    return launch.run_on(stand_in) == CUDA_SUCCESS;
+    result = launch.run_on(stream);
+    return is_watched && result == CUDA_SUCCESS &&
+           tenancy.progress.after(stream, grant, tenancy.router.primary(), launch.work());
+  };
+
+  if (!is_confined(tenancy, grant)) {
+    const Admission admission(tenancy);
+    if (!admission.is_direct()) return std::nullopt;
+    run_on(launch.stream());
+    return result;
+  }
+  const Partition* partition = tenancy.pool.latest(range_of(tenancy, grant));
+  if (partition == nullptr || !launch.surely_fits(tenancy, *partition)) return std::nullopt;
+  const Admission admission(tenancy, true);
+  tenancy.router.if_settled(launch.stream(), *partition, [&](StandIn& stand_in) {
+    if (run_on(stand_in.stream())) stand_in.gauge().count(1);
   });
+  return result == CUDA_SUCCESS ? std::optional(result) : std::nullopt;
 }
 
 }  // namespace
@@ -230,7 +251,7 @@ CUresult launch_kernel(Tenancy& tenancy, const Call& call) {
   const bool is_ex = describe(call.entry).kind == Kind::launch_ex;
   if (call.words[0] == 0 || (is_ex && call.words[1] == 0)) return call.run();
   const KernelLaunch launch(call);
-  if (launch_where_it_is(tenancy, launch)) return CUDA_SUCCESS;
+  if (const std::optional<CUresult> result = launch_in_place(tenancy, launch)) return *result;
   return launch_on_grant(tenancy, call, launch);
 }
 

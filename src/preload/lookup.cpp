@@ -39,7 +39,7 @@ CUresult spare_hook(ANY_PARAMETERS) {
 }
 
 constexpr auto kSpareHookAddresses = []<std::size_t... Index>(std::index_sequence<Index...>) {
-  return std::array{&spare_hook<Index>...};
+  return std::array<CUresult (*)(ANY_PARAMETERS), kSpareHooks>{&spare_hook<Index>...};
 }(std::make_index_sequence<kSpareHooks>());
 
 void* hook_unknown(void* function, std::string_view name) {

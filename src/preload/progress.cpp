@@ -54,22 +54,20 @@ CUevent Progress::before(CUstream stream, const Grant& grant, CUcontext primary)
   return started;
 }
 
-bool Progress::after(CUstream stream, const Grant& grant, CUcontext primary, const Work& work, CUevent started,
-                     bool succeeded) {
-  const bool starts_step = waited_.load(std::memory_order_relaxed) && waited_.exchange(false);
+void Progress::abandon(CUevent started) {
+  const std::lock_guard lock(mutex_);
+  recycle({started});
+}
+
+bool Progress::mark(CUstream stream, const Grant& grant, CUcontext primary, const Work& work, CUevent started,
+                    bool is_counted) {
+  const bool starts_step = waited_.exchange(false);
   const Clock::time_point now = Clock::now();
   std::unique_lock lock(mutex_);
-  if (!succeeded) {
-    recycle({started});
-    return false;
-  }
-  launched_ns_ += weights_.nanoseconds(work);
-  const auto unmarked =
-      std::chrono::duration<double, std::nano>(slowness_ * static_cast<double>(launched_ns_ - marked_ns_));
-  const bool is_due =
-      unmarked >= kMarkEvery || now - marked_at_ >= kMarkEvery || (starts_step && now - step_marked_at_ >= kMarkEvery);
+  if (!is_counted) launched_ns_ += weights_.look_up(work);
+  const bool is_due = launched_ns_ >= next_mark_ns_ || (starts_step && now - step_marked_at_ >= kMarkEvery);
   if (started == nullptr && (!is_due || pending_.size() >= kMostPending)) return false;
-  marked_ns_ = launched_ns_;
+  next_mark_ns_ = launched_ns_ + static_cast<std::int64_t>(kMarkEvery / 1.0ns / slowness_);
   marked_at_ = now;
   if (starts_step) step_marked_at_ = now;
   CUevent finished = take_event(primary);
@@ -116,8 +114,10 @@ bool Progress::collect() {
     pending_.pop_front();
     stuck_event_ = nullptr;
   }
+  if (std::exchange(has_learned_, false)) weights_.drop_notes();
   link_.slot().unfinished_marks = pending_.size();
   const Clock::time_point now = Clock::now();
+  if (now - marked_at_ >= kMarkEvery) next_mark_ns_ = 0;
   const auto backlog = std::chrono::duration<double, std::nano>(
       pending_.empty() ? 0 : slowness_ * static_cast<double>(launched_ns_ - pending_.front().mark.work_ns));
   is_backlogged_ = !stopped_ && backlog > kLongestBacklog && now - pending_.front().queued_at > kLongestBacklog / 4 &&
@@ -141,6 +141,7 @@ void Progress::publish(Pending& pending) {
   if (kernel_ns > 0 && link_.grant().epoch == pending.mark.epoch) {
     if (std::exchange(weighing_epoch_, pending.mark.epoch) != pending.mark.epoch) weights_.clear();
     weights_.learn(pending.work, kernel_ns);
+    has_learned_ = true;
     slowness_ = 1;
   }
   recycle({pending.started, std::exchange(previous_event_, pending.finished)});

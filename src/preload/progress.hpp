@@ -20,7 +20,15 @@ class Progress {
   // Around a launch on `stream`, outside any capture. What `before` returns goes to `after`, which says
   // whether it recorded an event.
   [[nodiscard]] CUevent before(CUstream stream, const Grant& grant, CUcontext primary);
-  bool after(CUstream stream, const Grant& grant, CUcontext primary, const Work& work, CUevent started, bool succeeded);
+  bool after(CUstream stream, const Grant& grant, CUcontext primary, const Work& work, CUevent started = nullptr) {
+    // Between marks, which is nearly always, this takes no lock and reads no clock.
+    const std::int64_t weight = weights_.recall(work);
+    const bool is_due = (launched_ns_ += weight) >= next_mark_ns_.load(std::memory_order_relaxed);
+    if (!is_due && weight != 0 && started == nullptr && !waited_.load(std::memory_order_relaxed)) return false;
+    return mark(stream, grant, primary, work, started, weight != 0);
+  }
+  // In place of `after`, for a launch that failed.
+  void abandon(CUevent started);
 
   void note_wait() { waited_.store(true, std::memory_order_relaxed); }
 
@@ -44,11 +52,15 @@ class Progress {
     bool queued_behind_another;
   };
 
+  [[gnu::noinline]] bool mark(CUstream stream, const Grant& grant, CUcontext primary, const Work& work, CUevent started,
+                              bool is_counted);
   CUevent take_event(CUcontext primary);
   void recycle(std::initializer_list<CUevent> events);
   void publish(Pending& pending);
 
   const JobLink& link_;
+  std::atomic<std::int64_t> launched_ns_;
+  std::atomic<std::int64_t> next_mark_ns_;  // the collector zeroes it, so that a launch after a pause is marked
   std::atomic<bool> waited_;
   std::atomic<bool> is_backlogged_;
 
@@ -61,10 +73,9 @@ class Progress {
   std::mutex mutex_;
   KernelWeights weights_;
   std::uint32_t weighing_epoch_ = 0;
+  bool has_learned_ = false;
   std::vector<CUevent> spare_events_;
   std::deque<Pending> pending_;
-  std::int64_t launched_ns_ = 0;
-  std::int64_t marked_ns_ = 0;
   Clock::time_point marked_at_;
   Clock::time_point step_marked_at_;
   double slowness_ = 1;  // GPU time for each unit of work, lately

@@ -15,7 +15,11 @@ class QueueGauge {
   // Counts one entry, unless there is no room for it yet.
   [[nodiscard]] bool reserve(CUstream stream, CUcontext primary);
   // The same, but false too if that would take a call to the driver.
-  [[nodiscard]] bool reserve_at_once() { return entries_ < kEntriesPerCheckpoint && ++entries_ > 0; }
+  [[nodiscard]] bool reserve_at_once() {
+    if (entries_ >= kEntriesPerCheckpoint) return false;
+    ++entries_;
+    return true;
+  }
   // For the events and waits that the library adds around a call.
   void count(unsigned entries) { entries_ += entries; }
 

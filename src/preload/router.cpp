@@ -80,7 +80,7 @@ Router::Passage Router::enter(CUstream stream, const Partition* partition) {
 }
 
 // While a lane is away and unfenced, every lane that its work would have to wait for is home or fenced.
-const StandIn* Router::settled_stand_in(CUstream stream, const Partition& partition) {
+StandIn* Router::settled_stand_in(CUstream stream, const Partition& partition) {
   Lane* lane = latest_lane_;
   if (lane == nullptr || lane->key != key_of(stream) || lane->away == nullptr ||
       &lane->away->partition() != &partition || lane->is_fenced || lane->just_moved || stays_caught_up_) {

@@ -51,12 +51,11 @@ class Router {
   // Streams are explicit here: never 0.
   // In the partition if the lane can go there; at home if not, or if the partition is null.
   [[nodiscard]] Passage enter(CUstream stream, const Partition* partition);
-  // A short cut past `enter`: calls `use` with the stand-in and returns its answer, if nothing has to move first.
+  // A short cut past `enter`: calls `use` with the stand-in, if nothing has to move first.
   template <class Use>
-  [[nodiscard]] bool if_settled(CUstream stream, const Partition& partition, Use use) {
+  void if_settled(CUstream stream, const Partition& partition, Use use) {
     const std::lock_guard lock(mutex_);
-    const StandIn* stand_in = settled_stand_in(stream, partition);
-    return stand_in != nullptr && use(stand_in->stream());
+    if (StandIn* stand_in = settled_stand_in(stream, partition)) use(*stand_in);
   }
   [[nodiscard]] Passage follow(CUstream stream);
   [[nodiscard]] Passage enter_all_at_home();
@@ -95,7 +94,7 @@ class Router {
     [[nodiscard]] bool is_legacy() const { return home == CU_STREAM_LEGACY && !is_foreign; }
   };
 
-  const StandIn* settled_stand_in(CUstream stream, const Partition& partition);
+  StandIn* settled_stand_in(CUstream stream, const Partition& partition);
   Lane& lane_of(CUstream stream);
   void sweep_lanes();
   void honour_legacy_barrier(Lane& lane);

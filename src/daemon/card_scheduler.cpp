@@ -7,8 +7,8 @@
 #include <map>
 
 #include "core/error.hpp"
-#include "daemon/probe_run.hpp"
-#include "daemon/share_tenant.hpp"
+#include "daemon/probe.hpp"
+#include "daemon/tenant.hpp"
 #include "policy/planner.hpp"
 #include "policy/shares.hpp"
 

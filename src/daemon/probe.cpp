@@ -1,4 +1,4 @@
-#include "daemon/probe_run.hpp"
+#include "daemon/probe.hpp"
 
 #include <algorithm>
 

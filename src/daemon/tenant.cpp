@@ -1,4 +1,4 @@
-#include "daemon/share_tenant.hpp"
+#include "daemon/tenant.hpp"
 
 #include <algorithm>
 #include <span>

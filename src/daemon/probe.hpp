@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/plan.hpp"
-#include "daemon/share_tenant.hpp"
+#include "daemon/tenant.hpp"
 #include "device/usage_meter.hpp"
 
 namespace cotenant {

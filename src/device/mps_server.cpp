@@ -13,6 +13,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr const char* kControl = "nvidia-cuda-mps-control";
+constexpr const char* kOrphansFile = "orphans";
 constexpr auto kAnswerLimit = 20s;  // the control daemon is silent while a server starts on a cold card
 constexpr auto kBusyLimit = 5s;
 constexpr auto kExitLimit = 10s;
@@ -21,6 +22,10 @@ bool control_is_installed() {
   return std::ranges::any_of(split(variable("PATH").value_or("/usr/bin"), ":"), [](const std::string& folder) {
     return access((folder + "/" + kControl).c_str(), X_OK) == 0;
   });
+}
+
+std::string orphan_line(const ProcessId& process) {
+  return std::to_string(process.pid) + " " + std::to_string(process.birth);
 }
 
 }  // namespace
@@ -70,6 +75,29 @@ std::vector<ProcessId> MpsServer::processes() const {
   return found;
 }
 
+// Call it when the control daemon is dead. The next one will not know its clients, whose work may go on.
+void MpsServer::note_orphans() const {
+  std::string orphans;
+  for (const pid_t pid : all_pids()) {
+    const auto process = find_process(pid);
+    if (process && environment_of(pid)[kMpsPipeVariable] == pipe_folder_.native() &&
+        read_file("/proc/" + std::to_string(pid) + "/maps").find("/libcuda.so") != std::string::npos) {
+      orphans += orphan_line(process->id) + "\n";
+    }
+  }
+  replace_file(pipe_folder_ / kOrphansFile, orphans);
+}
+
+void MpsServer::refuse_orphans(const std::set<pid_t>& unconfirmed) const {
+  const std::vector<std::string> orphans = split(read_file(pipe_folder_ / kOrphansFile), "\n");
+  for (const pid_t pid : unconfirmed) {
+    const auto process = find_process(pid);
+    if (!process || std::ranges::count(orphans, orphan_line(process->id)) == 0) continue;
+    throw std::runtime_error("MPS cannot terminate process " + std::to_string(pid) +
+                             ", since the control daemon that knew it has died");
+  }
+}
+
 void MpsServer::ensure_running() {
   const auto asked = std::chrono::steady_clock::now();
   const std::scoped_lock lock(starting_);
@@ -85,7 +113,10 @@ void MpsServer::start_unless_running() {
                     " is not on the PATH; install the driver's compute utilities (nvidia-compute-utils on Ubuntu, "
                     "nvidia-cuda-mps on Debian)");
   }
-  if (std::filesystem::exists(pipe_folder_) && ask("get_server_list").succeeded) return;
+  if (std::filesystem::exists(pipe_folder_)) {
+    if (ask("get_server_list").succeeded) return;
+    note_orphans();
+  }
 
   make_private_folder(pipe_folder_);
   make_private_folder(log_folder_);
@@ -100,7 +131,12 @@ void MpsServer::start_unless_running() {
 std::set<pid_t> MpsServer::terminate_clients(const std::set<pid_t>& processes) {
   std::set<pid_t> terminated;
   if (!std::filesystem::exists(pipe_folder_)) return terminated;
-  if (!ask("get_server_list").succeeded && this->processes().empty()) return terminated;
+  if (!ask("get_server_list").succeeded && this->processes().empty()) {
+    const std::scoped_lock lock(starting_);
+    note_orphans();
+    refuse_orphans(processes);
+    return terminated;
+  }
 
   for (const pid_t server : ask_for_pids("get_server_list")) {
     const std::string list_clients = "get_client_list " + std::to_string(server);
@@ -114,6 +150,9 @@ std::set<pid_t> MpsServer::terminate_clients(const std::set<pid_t>& processes) {
                                (answer.succeeded ? join(words, " ") : answer.complaint));
     }
   }
+  std::set<pid_t> unconfirmed = processes;
+  for (const pid_t client : terminated) unconfirmed.erase(client);
+  refuse_orphans(unconfirmed);
   return terminated;
 }
 

@@ -34,6 +34,8 @@ class MpsServer {
 
  private:
   void start_unless_running();
+  void note_orphans() const;
+  void refuse_orphans(const std::set<pid_t>& unconfirmed) const;
   [[nodiscard]] Environment environment() const;
   [[nodiscard]] HelperResult ask(const std::string& command) const;
   [[nodiscard]] std::vector<pid_t> ask_for_pids(const std::string& command) const;

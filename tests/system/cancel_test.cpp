@@ -56,6 +56,28 @@ TEST_F(Cancel, KillsNothingUnlessMpsConfirms) {
   EXPECT_TRUE(workload.makes_progress());
 }
 
+TEST_F(Cancel, KillsNoClientOfAControlDaemonThatHasDied) {
+  environment_["COTENANT_GRACE"] = "100ms";
+  Workload& orphan = prepare("orphan");
+  orphan.controls.on_signal = Controls::OnSignal::count;
+  run_job(orphan);
+  for (const auto& process : mps_processes()) process.id.signal(SIGKILL);
+  ASSERT_TRUE(eventually([&] { return mps_processes().empty(); }));
+  EXPECT_THAT(call({"cancel", "orphan"}).err, HasSubstr("has died"));
+
+  Workload& later = prepare("later");
+  later.controls.on_signal = Controls::OnSignal::count;
+  run_job(later);
+  kill_daemon();
+  const Outcome outcome = call({"cancel", "orphan"});
+  EXPECT_EQ(outcome.code, 1);
+  EXPECT_THAT(outcome.err, HasSubstr("has died"));
+  EXPECT_TRUE(orphan.alive());
+
+  EXPECT_EQ(call({"cancel", "later"}).code, 0);
+  EXPECT_EQ(emulator("incidents"), terminated(later));
+}
+
 TEST_F(Cancel, TerminatesAnMpsClientThatHasNoLibraryToDrainIt) {
   Workload& workload = prepare("bare");
   workload.controls.sm_seconds = 1e6;

@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 
 #include "core/error.hpp"
+#include "daemon/contests.hpp"
 #include "daemon/probe.hpp"
 #include "daemon/tenant.hpp"
 #include "policy/planner.hpp"
@@ -18,30 +18,8 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = CardScheduler::Clock;
 
-// A job may be measured alone for this long at first, and earns a hundredth of the time that passes.
-constexpr Clock::duration kAloneCredit = 1500ms;
-constexpr int kTimePerAloneCredit = 100;
-// A job whose speed is off by this factor in this many windows running is doing something else now.
-constexpr double kDriftFactor = 1.3;
-constexpr int kDriftWindows = 2;
-// Later windows weigh at least one in this many, so that a trial follows slow change.
-constexpr int kLongestAverage = 8;
-constexpr std::size_t kMostContests = 64;
-
-double seconds(Clock::duration duration) { return std::chrono::duration<double>(duration).count(); }
-
-// Who competes, and for which SMs. Measurements hold only for the same of both.
-struct Field {
-  std::vector<JobId> contenders;
-  SmRange arena;
-  auto operator<=>(const Field&) const = default;
-};
-
-struct Contest {
-  Search search;
-  std::optional<double> settle_s;
-  int drifting_windows = 0;
-};
+// A pace alone holds for one arena, so none is measured while the stated shares keep changing.
+constexpr auto kSteadyArena = 300ms;
 
 }  // namespace
 
@@ -49,51 +27,52 @@ struct CardScheduler::State {
   Card card;
   UsageMeter* meter;
   std::map<JobId, Tenant> tenants;
-  std::map<Field, Contest> contests;
-  Field field;
+  Contests contests{card.spelled_out(kWholeCard)};
   Plan plan;
-  std::optional<Probe> probe;
-  std::map<JobId, SmRange> baseline_arenas;
+  std::optional<Probe> probe;  // points into `tenants`, at contenders only
+  Clock::time_point arena_steady_at;
   std::optional<Clock::time_point> ticked_at;
 
-  Contest& contest() { return contests[field]; }
+  [[nodiscard]] const Field& field() const { return contests.field(); }
 
-  [[nodiscard]] Snapshot snapshot() const {
-    Snapshot result{.card = card};
-    for (const auto& [id, tenant] : tenants) {
-      result.jobs.push_back({.id = id,
-                             .need = tenant.need,
-                             .activity = tenant.activity(),
-                             .may_run_alone = tenant.alone_credit > 0s,
-                             .profile = tenant.profile});
-    }
-    return result;
+  [[nodiscard]] bool may_run_alone(const Tenant& tenant, Clock::time_point now) const {
+    if (now < arena_steady_at) return false;
+    if (!tenant.alone_credit.is_spent()) return true;
+    // Long kernels take longer to measure than the credit lasts. Such a job may finish while it keeps working.
+    return probe && tenant.id == plan.subject && tenant.activity() == Activity::busy &&
+           now - tenant.marked_at() < AloneCredit::kFull && tenant.alone_credit.may_overdraw();
   }
 
   void replan(Clock::time_point now) {
-    Snapshot view = snapshot();
-    Field next_field{.arena = place_shares(view).arena};
-    for (JobView& job : view.jobs) {
-      if (job.is_contender()) next_field.contenders.push_back(job.id);
-      job.has_baseline = tenants.at(job.id).baseline && baseline_arenas[job.id] == next_field.arena;
+    Snapshot view{.card = card};
+    Field next_field;
+    for (const auto& [id, tenant] : tenants) {
+      view.jobs.push_back({.id = id, .need = tenant.need, .activity = tenant.activity(), .profile = tenant.profile});
+      if (view.jobs.back().is_contender()) next_field.contenders.push_back(id);
     }
-    const bool same_field = next_field == field;
-    if (contests.size() > kMostContests)
-      std::erase_if(contests, [&](const auto& old) { return old.first != next_field; });
-    field = std::move(next_field);
-    view.search = contest().search;
+    next_field.arena = place_shares(view).arena;
+    if (next_field.arena != field().arena) arena_steady_at = now + kSteadyArena;
+    const bool same_field = next_field == field();
+    if (!same_field) probe.reset();
+    contests.enter(std::move(next_field));
+
+    for (JobView& job : view.jobs) {
+      Tenant& tenant = tenants.at(job.id);
+      job.has_baseline = tenant.baseline && tenant.baseline_arena == field().arena;
+      job.may_run_alone = tenant.may_run_alone = may_run_alone(tenant, now);
+      // The search that follows the wait for credit needs all of its time.
+      if (job.is_contender() && !job.has_baseline && tenant.alone_credit.is_spent() && !job.may_run_alone) {
+        contests.restart();
+      }
+    }
+    view.search = contests.present().search;
     view.is_measuring = same_field && plan.question != Question::none;
 
     Plan next = make_plan(view);
     validate(next, view);
-    if (!same_field || next.question != plan.question || next.subject != plan.subject || next.layout != plan.layout) {
-      probe.reset();
-    }
+    if (next.question != plan.question || next.subject != plan.subject || next.layout != plan.layout) probe.reset();
     plan = std::move(next);
-    if (plan.question == Question::none && !plan.layout.empty()) {
-      contest().search.chosen = plan.layout;
-      if (!contest().settle_s) contest().settle_s = contest().search.seconds;
-    }
+    if (plan.question == Question::none && !plan.layout.empty()) contests.choose(plan.layout);
     publish(now);
     if (!probe) start_probe(now);
   }
@@ -109,7 +88,7 @@ struct CardScheduler::State {
       if (probe && id == plan.subject) watch = tenant.grant().watch;
       const std::uint32_t before = tenant.grant().epoch;
       tenant.publish(assignment->sms, watch, assignment->held, now);
-      if (tenant.grant().epoch != before && std::ranges::count(field.contenders, id) > 0) probe.reset();
+      if (tenant.grant().epoch != before && field().has(id)) probe.reset();
       tenant.reason = assignment->reason;
       if (plan.layout.empty() || tenant.need || tenant.activity() == Activity::idle) tenant.speed.reset();
       ++assignment;
@@ -120,35 +99,47 @@ struct CardScheduler::State {
     if (plan.question == Question::none && plan.layout.empty()) return;
     std::vector<Tenant*> watched;
     std::vector<Tenant*> held;
-    for (std::size_t i = 0; i < field.contenders.size(); ++i) {
-      Tenant& tenant = tenants.at(field.contenders[i]);
+    for (std::size_t i = 0; i < field().contenders.size(); ++i) {
+      Tenant& tenant = tenants.at(field().contenders[i]);
       // Speeds on borrowed SMs say nothing of the layout.
       if (!plan.layout.empty() && tenant.grant().sms != card.simplified(plan.layout[i])) return;
       (tenant.grant().held ? held : watched).push_back(&tenant);
     }
+    // Its kernels are about to be weighed again, which changes the unit of its pace.
+    if (plan.question == Question::baseline) tenants.at(plan.subject).baseline.reset();
     probe.emplace(plan.question, std::move(watched), std::move(held), *meter, now);
   }
 
-  // Returns whether a job ran out of time for being measured alone, or earned some again.
-  bool charge(Clock::duration elapsed) {
-    if (plan.question != Question::none) contest().search.seconds += seconds(elapsed);
-    bool earned = false;
+  void charge(Clock::duration elapsed) {
+    if (plan.question != Question::none) contests.count_search_time(std::chrono::duration<double>(elapsed).count());
     for (auto& [id, tenant] : tenants) {
-      const bool had_credit = tenant.alone_credit > 0s;
-      tenant.alone_credit = std::min(kAloneCredit, tenant.alone_credit + elapsed / kTimePerAloneCredit);
-      if (id == plan.subject) tenant.alone_credit -= elapsed;
-      earned |= !had_credit && tenant.alone_credit > 0s && id != plan.subject;
+      tenant.alone_credit.earn(elapsed);
+      if (id == plan.subject) tenant.alone_credit.spend(elapsed);
     }
-    return earned;
+  }
+
+  // Returns whether the probe has ended.
+  bool advance_probe(Clock::time_point now) {
+    if (!probe) return false;
+    const Probe::Outcome outcome = probe->advance(now);
+    if (outcome == Probe::Outcome::running) return false;
+    if (outcome == Probe::Outcome::measured) {
+      learn(*probe);
+    } else if (plan.question == Question::trial) {
+      // A layout under which some job finishes next to nothing is as bad as one can be.
+      contests.record(plan.layout, std::vector<double>(plan.layout.size(), 0.0));
+    }
+    probe.reset();
+    return true;
   }
 
   void learn(const Probe& finished) {
     Tenant& first = *finished.watched().front();
     if (plan.question == Question::baseline) {
-      forget_contests_of(first.id);
+      contests.forget(first.id);  // its speeds there were measured against another baseline
       first.baseline = first.window.pace();
-      baseline_arenas[first.id] = field.arena;
-      if (card.simplified(field.arena).is_whole_card()) first.profile.usage = finished.usage();
+      first.baseline_arena = field().arena;
+      if (card.simplified(field().arena).is_whole_card()) first.profile.usage = finished.usage();
       return;
     }
     std::vector<double> speeds;
@@ -160,47 +151,11 @@ struct CardScheduler::State {
       return;
     }
     for (std::size_t i = 0; i < speeds.size(); ++i) finished.watched()[i]->speed = speeds[i];
-    record_trial(speeds);
-  }
-
-  void record_trial(const std::vector<double>& speeds) {
-    std::vector<Trial>& trials = contest().search.trials;
-    const auto trial = std::ranges::find(trials, plan.layout, &Trial::layout);
-    if (trial == trials.end()) {
-      trials.push_back({.layout = plan.layout, .speeds = speeds});
+    if (plan.question == Question::trial) {
+      contests.record(plan.layout, speeds);
       return;
     }
-    std::vector<JobId> drifted;
-    for (std::size_t i = 0; plan.question == Question::none && i < speeds.size(); ++i) {
-      if (std::abs(std::log(speeds[i] / trial->speeds[i])) > std::log(kDriftFactor))
-        drifted.push_back(field.contenders[i]);
-    }
-    if (drifted.empty()) {
-      contest().drifting_windows = 0;
-      const double weight = 1.0 / std::min(++trial->windows, kLongestAverage);
-      for (std::size_t i = 0; i < speeds.size(); ++i) trial->speeds[i] = std::lerp(trial->speeds[i], speeds[i], weight);
-    } else if (++contest().drifting_windows >= kDriftWindows) {
-      for (const JobId id : drifted) forget_job(tenants.at(id));
-      contest() = {};
-    }
-  }
-
-  void give_up() {
-    if (plan.question != Question::trial) return;
-    // A layout under which some job finishes next to nothing is as bad as one can be.
-    record_trial(std::vector<double>(plan.layout.size(), 0.0));
-  }
-
-  void forget_job(Tenant& tenant) {
-    tenant.baseline.reset();
-    tenant.profile = {};
-  }
-
-  // Its speeds there were measured against another baseline.
-  void forget_contests_of(JobId id) {
-    const double spent = contest().search.seconds;
-    std::erase_if(contests, [&](const auto& entry) { return std::ranges::count(entry.first.contenders, id) > 0; });
-    if (std::ranges::count(field.contenders, id) > 0) contest().search.seconds = spent;
+    for (const JobId id : contests.follow(plan.layout, speeds)) tenants.at(id).forget();
   }
 };
 
@@ -232,8 +187,7 @@ void CardScheduler::check(std::optional<JobId> id, SmNeed need) const {
 void CardScheduler::add(JobId id, JobBlock& block, std::optional<SmNeed> need, Profile remembered,
                         Clock::time_point now) {
   if (need) check(id, *need);
-  state_->tenants.try_emplace(id, id, block, need, std::move(remembered), now).first->second.alone_credit =
-      kAloneCredit;
+  state_->tenants.try_emplace(id, id, block, need, std::move(remembered), now);
   state_->replan(now);
 }
 
@@ -246,37 +200,30 @@ void CardScheduler::resize(JobId id, std::optional<SmNeed> need, Clock::time_poi
 }
 
 void CardScheduler::remove(JobId id, Clock::time_point now) {
-  state_->probe.reset();
-  state_->forget_contests_of(id);
-  state_->baseline_arenas.erase(id);
+  if (state_->field().has(id)) state_->probe.reset();
   state_->tenants.erase(id);
   state_->replan(now);
+  state_->contests.forget(id);
 }
 
 void CardScheduler::forget(Clock::time_point now) {
   state_->probe.reset();
-  state_->contests.clear();
+  state_->contests.forget_all();
   for (auto& [id, tenant] : state_->tenants) {
-    state_->forget_job(tenant);
-    tenant.alone_credit = kAloneCredit;
+    tenant.forget();
+    tenant.alone_credit = {};
   }
   state_->replan(now);
 }
 
 Clock::duration CardScheduler::tick(Clock::time_point now) {
   State& state = *state_;
-  bool changed = state.charge(now - state.ticked_at.value_or(now));
+  state.charge(now - state.ticked_at.value_or(now));
   state.ticked_at = now;
+  bool changed = false;
   for (auto& [id, tenant] : state.tenants) changed |= tenant.observe(now);
-  if (state.probe) {
-    const Probe::Outcome outcome = state.probe->advance(now);
-    if (outcome == Probe::Outcome::measured) state.learn(*state.probe);
-    if (outcome == Probe::Outcome::timed_out) state.give_up();
-    if (outcome != Probe::Outcome::running) {
-      state.probe.reset();
-      changed = true;
-    }
-  }
+  changed |= state.advance_probe(now);
+  for (const auto& [id, tenant] : state.tenants) changed |= tenant.may_run_alone != state.may_run_alone(tenant, now);
   if (changed) state.replan(now);
   if (state.plan.question != Question::none) return 4ms;
   return state.tenants.size() > 1 ? 10ms : 100ms;
@@ -293,10 +240,8 @@ JobShare CardScheduler::share(JobId id) const {
 }
 
 CardReport CardScheduler::report() const {
-  CardReport report{.settled = state_->plan.question == Question::none, .busy_jobs = state_->field.contenders};
-  const auto found = state_->contests.find(state_->field);
-  if (found == state_->contests.end()) return report;
-  const Contest& contest = found->second;
+  CardReport report{.settled = state_->plan.question == Question::none, .busy_jobs = state_->field().contenders};
+  const Contest& contest = state_->contests.present();
   report.settle_s = contest.settle_s;
   for (const Trial& trial : contest.search.trials) {
     TrialReport& row = report.trials.emplace_back(TrialReport{.speeds = trial.speeds});

@@ -25,7 +25,6 @@ Tenant::Tenant(JobId job, JobBlock& block, std::optional<SmNeed> stated, Profile
     : id(job),
       need(stated),
       profile(std::move(remembered)),
-      alone_credit(),
       block_(&block),
       grant_(block.grant),
       worked_at_(now - kIdleAfter) {}
@@ -37,7 +36,7 @@ bool Tenant::observe(Clock::time_point now) {
   int index = 0;
   for (const ProcessSlot& slot : used_slots(*block_)) {
     launches += slot.launches;
-    read_marks(index++);
+    read_marks(index++, now);
     if (slot.pid == 0) continue;
     held |= slot.held_threads > 0;
     drained_ &= slot.unfinished_marks == 0 && slot.waiting_threads == 0;
@@ -55,10 +54,11 @@ bool Tenant::observe(Clock::time_point now) {
   return activity_ != before;
 }
 
-void Tenant::read_marks(int slot) {
+void Tenant::read_marks(int slot, Clock::time_point now) {
   const ProcessSlot& source = block_->slots.at(slot);
   const std::uint64_t written = source.marks_written;
   std::uint64_t& read = marks_read_.at(slot);
+  if (read != written) marked_at_ = now;
   // The older half of the ring may be overwritten while we read.
   if (written - read > ProcessSlot::kMarks / 2) read = written - ProcessSlot::kMarks / 2;
   for (; read != written; ++read) {
@@ -77,6 +77,11 @@ void Tenant::publish(SmRange sms, Watch watch, bool held, Clock::time_point now)
   block_->grant = next;
   ++block_->grant_futex;
   futex_wake(block_->grant_futex);
+}
+
+void Tenant::forget() {
+  baseline.reset();
+  profile = {};
 }
 
 void Tenant::time_resize(Clock::time_point received) {

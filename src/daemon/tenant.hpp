@@ -6,6 +6,7 @@
 #include <string>
 
 #include "core/snapshot.hpp"
+#include "daemon/alone_credit.hpp"
 #include "daemon/progress_window.hpp"
 #include "protocol/job_block.hpp"
 
@@ -22,23 +23,27 @@ class Tenant {
   bool observe(Clock::time_point now);
   void publish(SmRange sms, Watch watch, bool held, Clock::time_point now);
   void time_resize(Clock::time_point received);
+  void forget();  // all that was measured of it
 
   [[nodiscard]] const Grant& grant() const { return grant_; }
   [[nodiscard]] Activity activity() const { return activity_; }
   [[nodiscard]] bool is_drained() const { return drained_; }
+  [[nodiscard]] Clock::time_point marked_at() const { return marked_at_; }  // when it last finished some work
   [[nodiscard]] std::optional<double> resize_ms() const;
 
   JobId id;
   std::optional<SmNeed> need;
   Profile profile;
   std::string reason;
-  ProgressWindow window;  // of marks under the present grant
-  std::optional<double> baseline;
+  ProgressWindow window;           // of marks under the present grant
+  std::optional<double> baseline;  // its pace alone on `baseline_arena`
+  SmRange baseline_arena;
   std::optional<double> speed;
-  Clock::duration alone_credit;  // how much longer others may be held for its sake
+  AloneCredit alone_credit;
+  bool may_run_alone = true;  // as the planner was last told
 
  private:
-  void read_marks(int slot);
+  void read_marks(int slot, Clock::time_point now);
 
   JobBlock* block_;
   Grant grant_;
@@ -47,6 +52,7 @@ class Tenant {
   std::uint64_t launches_ = 0;
   std::array<std::uint64_t, JobBlock::kSlots> marks_read_{};
   Clock::time_point worked_at_;
+  Clock::time_point marked_at_;
   std::optional<Clock::time_point> resized_at_;
   std::uint32_t resize_epoch_ = 0;
   std::optional<double> resize_ms_;

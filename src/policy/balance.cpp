@@ -11,11 +11,13 @@ namespace {
 
 // No trial starts later than this for each contender, unless a job is still under the floor.
 constexpr double kSearchSecondsPerJob = 1.15;
+// Nor this late even then: a job that stalls or keeps leaving lets no trial end.
+constexpr double kLongestSearchPerJob = 10;
 constexpr std::size_t kMostTrialsPerJob = 12;
 // A short window is good to about this much. A split must beat plain sharing, and a change the standing choice, by it.
 constexpr double kNoise = 0.02;
-// Speed missing from the floor counts this many times over, so that no gain elsewhere makes up for it.
-constexpr double kFloorWeight = 20;
+// Speed missing from the floor counts this many times over for each job, as the floor falls with their number.
+constexpr double kFloorWeightPerJob = 10;
 
 double shortfall(std::span<const double> speeds) {
   const double floor = (1 + 2 * kNoise) * kFloor / static_cast<double>(speeds.size());
@@ -25,7 +27,14 @@ double shortfall(std::span<const double> speeds) {
 }
 
 double worth(std::span<const double> speeds) {
-  return std::reduce(speeds.begin(), speeds.end()) - kFloorWeight * shortfall(speeds);
+  const double weight = kFloorWeightPerJob * static_cast<double>(speeds.size());
+  return std::reduce(speeds.begin(), speeds.end()) - weight * shortfall(speeds);
+}
+
+// No gain elsewhere makes up for a job that was measured under the floor.
+double penalty(std::span<const double> speeds) {
+  const auto jobs = static_cast<double>(speeds.size());
+  return std::ranges::min(speeds) < kFloor / jobs ? jobs : 0;
 }
 
 class Balancer {
@@ -42,6 +51,7 @@ class Balancer {
  private:
   [[nodiscard]] std::optional<Layout> next_trial() const {
     const double budget = kSearchSecondsPerJob * static_cast<double>(jobs_.size());
+    if (search_.seconds > kLongestSearchPerJob * static_cast<double>(jobs_.size())) return std::nullopt;
     if (search_.trials.empty()) return search_.chosen ? std::nullopt : std::optional(shared_);
     const bool starved = shortfall(best([](const Trial&) { return true; })->speeds) > 0;
     if (search_.trials.size() >= kMostTrialsPerJob * jobs_.size()) return std::nullopt;
@@ -158,7 +168,7 @@ class Balancer {
 
   [[nodiscard]] double merit(const Trial& trial) const {
     const double favour = (trial.layout == shared_ ? kNoise : 0) + (trial.layout == search_.chosen ? kNoise : 0);
-    return worth(trial.speeds) + favour;
+    return worth(trial.speeds) - penalty(trial.speeds) + favour;
   }
 
   [[nodiscard]] const Trial* find(const Layout& layout) const {

@@ -89,7 +89,7 @@ class ArenaPlanner {
     const auto [layout, is_trial] = balance(snapshot_.card, arena_, contenders_, snapshot_.search);
     plan_.layout = layout;
     plan_.question = is_trial ? Question::trial : Question::none;
-    const std::string reason = is_trial ? "trying this share, to measure it" : verdict(layout);
+    const std::string reason = is_trial ? "trying this share, to measure it" : verdict(layout) + floor_warning(layout);
     for (std::size_t i = 0; i < contenders_.size(); ++i) {
       const SmRange range = is_trial ? layout[i] : with_loans(layout, i);
       *assignments_[i] = {snapshot_.card.simplified(range), false,
@@ -118,6 +118,15 @@ class ArenaPlanner {
     if (layout == shared) return fmt::format("shares its SMs: no split clearly beat that (throughput {:.2f})", *plain);
     return fmt::format("this split measured a throughput of {:.2f}, and plain sharing {:.2f}{}", *chosen, *plain,
                        *chosen < *plain ? " but starved a job" : "");
+  }
+
+  [[nodiscard]] std::string floor_warning(const Layout& layout) const {
+    const auto trial = std::ranges::find(snapshot_.search.trials, layout, &Trial::layout);
+    if (trial == snapshot_.search.trials.end()) return "";
+    const double floor = kFloor / static_cast<double>(layout.size());
+    const double slowest = std::ranges::min(trial->speeds);
+    if (slowest <= 0 || slowest >= floor) return "";  // zero stands for a trial that timed out
+    return fmt::format("; no split tried keeps every job at {:.2f} of its speed alone", floor);
   }
 
   const Snapshot& snapshot_;

@@ -50,6 +50,11 @@ void grow(Packing& packing, const Snapshot& snapshot, std::span<const JobView* c
   for (std::size_t i = 0; i < owners.size(); ++i) {
     if (owners[i]->activity != Activity::idle) spare -= packing.groups[i];
   }
+  // Growth must not push another stacked share onto a last group that is smaller than those it was sized in.
+  const auto is_active = [](const JobView* job) { return job->activity != Activity::idle; };
+  const bool top_is_taken = packing.top && is_active(owners[*packing.top]);
+  const bool last_is_small = snapshot.card.group_sms.back() < snapshot.card.group_sms.front();
+  if (last_is_small && !top_is_taken && contenders == 0 && std::ranges::count_if(owners, is_active) > 1) --spare;
   for (bool grew = true; grew;) {
     grew = false;
     spare -= contenders;

@@ -1,0 +1,230 @@
+#include <gtest/gtest.h>
+
+#include <random>
+
+#include "core/error.hpp"
+#include "simulation.hpp"
+
+namespace cotenant {
+namespace {
+
+using namespace std::chrono_literals;
+
+// What measuring one job may cost the others in that long, give or take a tick or two.
+int credit_ms(std::chrono::milliseconds elapsed) { return static_cast<int>(1500 + elapsed.count() / 100 + 20); }
+
+class Scheduling : public testing::Test, protected Simulation {
+ protected:
+  [[nodiscard]] int sms(const SimulatedJob& job) const { return card.sms(job.grant().sms); }
+
+  void burst(SimulatedJob& job, std::chrono::milliseconds busy, std::chrono::milliseconds quiet,
+             std::chrono::milliseconds length) {
+    for (const auto end = now + length; now < end;) {
+      job.has_work = true;
+      const auto held = job.held;
+      const auto began = now;
+      run_until([&] { return now - began - (job.held - held) >= busy; }, 20s);
+      job.has_work = false;
+      run(quiet);
+    }
+  }
+
+  SimulatedJob& steady_ = add(1, kArithmetic);
+};
+
+TEST_F(Scheduling, LeavesAJobAloneOnTheCardUnwatched) {
+  run(2s);
+  EXPECT_EQ(steady_.grant(), Grant{});
+  EXPECT_EQ(measuring.count(), 0);
+}
+
+TEST_F(Scheduling, SplitsUnlikeJobsInTimeAndThenLeavesThemBe) {
+  const SimulatedJob& copier = add(2, kCopying);
+  ASSERT_TRUE(settles_within(3s));
+  EXPECT_LT(steady_.held + copier.held, 500ms);
+  const Grant chosen = copier.grant();
+  run(20s);
+  EXPECT_EQ(copier.grant(), chosen);
+  EXPECT_EQ(sms(copier), 40);
+  EXPECT_NEAR(scheduler.share(1).speed.value(), 92.0 / 132, 0.01);
+  EXPECT_NEAR(scheduler.share(2).profile.speed_at_sms.at(32), 0.8, 0.01);
+  EXPECT_EQ(scheduler.share(2).profile.usage.bandwidth, 0.9);
+}
+
+TEST_F(Scheduling, LendsAPausingJobsSmsAndReturnsThemWithoutMeasuring) {
+  SimulatedJob& copier = add(2, kCopying);
+  ASSERT_TRUE(settles_within(3s));
+  const auto measured = measuring;
+  for (const auto pause : {50ms, 2000ms}) {
+    copier.has_work = false;
+    run(pause);
+    EXPECT_EQ(sms(steady_), 132);
+    copier.has_work = true;
+    run(15ms);
+    EXPECT_EQ(sms(steady_), 92);
+  }
+  EXPECT_EQ(measuring, measured);
+}
+
+TEST_F(Scheduling, EndsAHoldWhenTheMeasuredJobLeaves) {
+  add(2, kCopying);
+  ASSERT_TRUE(run_until([&] { return steady_.grant().held; }, 1s));
+  remove(2);
+  EXPECT_FALSE(steady_.grant().held);
+  EXPECT_EQ(sms(steady_), 132);
+}
+
+TEST_F(Scheduling, EndsAHoldWhenTheMeasuredJobRunsOutOfWork) {
+  SimulatedJob& copier = add(2, kCopying);
+  ASSERT_TRUE(run_until([&] { return steady_.grant().held; }, 1s));
+  copier.has_work = false;
+  EXPECT_TRUE(run_until([&] { return !steady_.grant().held; }, 260ms));
+}
+
+TEST_F(Scheduling, LetsAHoldLapseSoonAfterItsLastTick) {
+  add(2, kCopying);
+  ASSERT_TRUE(run_until([&] { return steady_.grant().held; }, 1s));
+  EXPECT_LE(steady_.block->hold_until_ns, (now + 500ms).time_since_epoch() / 1ns);
+}
+
+TEST_F(Scheduling, GivesABurstyJobOnlyItsCreditAndOnePercent) {
+  SimulatedJob& bursty = add(2, kCopying);
+  burst(bursty, 60ms, 400ms, 120s);
+  EXPECT_LE(steady_.held.count(), credit_ms(121s));
+  EXPECT_GT(steady_.held.count(), credit_ms(0s)) << "it should have earned another try";
+}
+
+TEST_F(Scheduling, GivesAStuckJobOnlyItsCreditAndMeasuresItOnceItHasEarnedMore) {
+  SimulatedJob& stuck = add(2, kCopying);
+  stuck.is_stuck = true;
+  run(20s);
+  EXPECT_LE(steady_.held.count(), credit_ms(2s));
+  EXPECT_EQ(sms(steady_), 132);
+  stuck.is_stuck = false;
+  ASSERT_TRUE(settles_within(40s));
+  EXPECT_EQ(sms(stuck), 40);
+}
+
+TEST_F(Scheduling, LetsAJobOfLongKernelsOverdrawItsCredit) {
+  SimulatedJob& slow = add(2, kCopying);
+  slow.mark_every = 700ms;
+  ASSERT_TRUE(settles_within(20s));
+  EXPECT_GT(steady_.held.count(), credit_ms(5s));
+  EXPECT_LT(steady_.held, 8s);
+}
+
+TEST_F(Scheduling, DropsATrialThatTimesOut) {
+  SimulatedJob& copier = add(2, kCopying);
+  ASSERT_TRUE(run_until([&] { return !scheduler.report().trials.empty(); }, 3s));
+  const SmRange tried = copier.grant().sms;
+  ASSERT_NE(tried, kWholeCard);
+  copier.is_stuck = true;
+  ASSERT_TRUE(run_until([&] { return copier.grant().sms != tried; }, 8100ms));
+  copier.is_stuck = false;
+  ASSERT_TRUE(settles_within(10s));
+  EXPECT_NE(copier.grant().sms, tried);
+  EXPECT_EQ(scheduler.report().trials.at(1).speeds, (std::vector{0.0, 0.0}));
+}
+
+TEST_F(Scheduling, GivesUpTrialsThatABurstyJobNeverLetsEnd) {
+  SimulatedJob& copier = add(2, kCopying);
+  ASSERT_TRUE(run_until([&] { return !scheduler.report().trials.empty(); }, 3s));
+  burst(copier, 40ms, 400ms, 60s);
+  EXPECT_LE(measuring, 20500ms);
+}
+
+TEST_F(Scheduling, GivesUpTrialsThatAStuckJobNeverLetsEnd) {
+  SimulatedJob& copier = add(2, kCopying);
+  ASSERT_TRUE(run_until([&] { return !scheduler.report().trials.empty(); }, 3s));
+  copier.is_stuck = true;
+  EXPECT_TRUE(settles_within(28s));
+  EXPECT_EQ(sms(steady_), 132);
+}
+
+TEST_F(Scheduling, FollowsAChangeOfPhaseOnce) {
+  SimulatedJob& changing = add(2, kCopying);
+  ASSERT_TRUE(settles_within(3s));
+  changing.program = kArithmetic;
+  ASSERT_TRUE(run_until([&] { return !scheduler.report().settled; }, 3500ms));
+  ASSERT_TRUE(settles_within(3s));
+  EXPECT_EQ(sms(changing), 132);
+  const Grant chosen = changing.grant();
+  run(20s);
+  EXPECT_EQ(changing.grant(), chosen);
+}
+
+TEST_F(Scheduling, TakesOneSlowWindowForNoChangeOfPhase) {
+  SimulatedJob& copier = add(2, kCopying);
+  ASSERT_TRUE(settles_within(3s));
+  const Grant chosen = copier.grant();
+  run(100ms);
+  copier.is_stuck = true;
+  run(600ms);
+  copier.is_stuck = false;
+  run(5s);
+  EXPECT_EQ(copier.grant(), chosen);
+}
+
+TEST_F(Scheduling, IsNotDisturbedByJobsThatNeverLaunch) {
+  add(2, kCopying);
+  for (JobId id = 3; id < 60; ++id) {
+    add(id, kArithmetic).has_work = false;
+    run(50ms);
+    remove(id);
+  }
+  EXPECT_TRUE(scheduler.report().settle_s);
+}
+
+TEST_F(Scheduling, HoldsNobodyWhileAShareIsResizedAHundredTimesASecond) {
+  const SimulatedJob& copier = add(2, kCopying);
+  const SimulatedJob& resized = add(3, kArithmetic, SmNeed{16, 16});
+  for (int round = 0; round < 500; ++round) {
+    const int asked = 16 + 8 * (round % 5);
+    resize(3, {asked, asked});
+    run(10ms);
+    ASSERT_EQ(sms(resized), asked);
+    ASSERT_EQ(sms(steady_), 132 - asked);
+    ASSERT_LE(scheduler.share(3).resize_ms.value(), 1);
+  }
+  EXPECT_EQ((steady_.held + copier.held + resized.held).count(), 0);
+  ASSERT_TRUE(settles_within(3s));
+  EXPECT_EQ(sms(steady_) + sms(copier) + sms(resized), 132);
+}
+
+// The address sanitizer sees any pointer that outlives its tenant or block.
+TEST_F(Scheduling, SurvivesJobsThatComeGoAndChangeAtRandom) {
+  std::mt19937 random(1);
+  std::map<JobId, SimulatedJob*> others;
+  for (int event = 0; event < 400; ++event) {
+    const JobId id = 2 + static_cast<JobId>(random() % 3);
+    const auto choice = random() % 10;
+    if (!others.contains(id)) {
+      others[id] = &add(id, choice < 5 ? kCopying : kArithmetic);
+    } else if (choice < 5) {
+      remove(id);
+      others.erase(id);
+    } else if (choice < 8) {
+      others[id]->has_work = !others[id]->has_work;
+    } else if (choice < 9) {
+      resize(id, {1 + static_cast<int>(random() % 32), 64});
+    } else {
+      scheduler.forget(now);
+    }
+    run(std::chrono::milliseconds(random() % 300));
+  }
+  for (const auto& [id, job] : others) remove(id);
+  EXPECT_FALSE(steady_.grant().held);
+  EXPECT_EQ(sms(steady_), 132);
+}
+
+TEST_F(Scheduling, RefusesAShareThatDoesNotFitAndChangesNothing) {
+  add(2, kCopying, SmNeed{100, 100});
+  run(200ms);
+  EXPECT_THROW(resize(1, {40, 40}), UserError);
+  EXPECT_THROW(resize(2, {133, 133}), UserError);
+  run(200ms);
+  EXPECT_EQ(sms(steady_), 32);
+}
+
+}  // namespace
+}  // namespace cotenant

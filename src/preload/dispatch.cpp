@@ -120,6 +120,7 @@ CUresult update_graph(Tenancy& tenancy, const Call& call, Kind kind) {
 CUresult track_primary(Tenancy& tenancy, const Call& call, Kind kind) {
   if (call.argument<CUdevice>(kind == Kind::retain_primary ? 1 : 0) != tenancy.device) {
     if (kind == Kind::retain_primary) tenancy.link->report(Escape::own_context);
+    if (kind == Kind::reset_primary) tenancy.undertaker.drain();
     return call.run();
   }
   if (kind == Kind::reset_primary || (kind == Kind::release_primary && tenancy.primary_references <= 1)) {
@@ -138,6 +139,15 @@ CUresult create_context(Tenancy& tenancy, const Call& call, Kind kind) {
   tenancy.link->report(Escape::own_context);
   if (kind == Kind::create_context) tenancy.undertaker.add_context(*call.argument<CUcontext*>(0));
   return result;
+}
+
+CUresult destroy_context(Tenancy& tenancy, const Call& call) {
+  auto* context = call.argument<CUcontext>(0);
+  if (tenancy.undertaker.remove_context(context)) {
+    const ContextScope scope(context);
+    DRIVER(cuCtxSynchronize)();
+  }
+  return call.run();
 }
 
 void allow_for(Tenancy& tenancy, UnknownEffect effect) {
@@ -221,8 +231,7 @@ CUresult initialise(const Call& call) {
     case Kind::create_green:
       return create_context(tenancy, call, kind);
     case Kind::destroy_context:
-      tenancy.undertaker.remove_context(call.argument<CUcontext>(0));
-      return call.run();
+      return destroy_context(tenancy, call);
     case Kind::passes:
     case Kind::polls:
     case Kind::lookup:

@@ -84,6 +84,11 @@ bool Undertaker::drain() {
   return drained;
 }
 
+void Undertaker::await_empty_gate() const {
+  const Clock::time_point grace_ends = Clock::now() + std::chrono::milliseconds(link_.block().grace_ms);
+  while (!gate_.is_empty() && Clock::now() < grace_ends) std::this_thread::sleep_for(1ms);
+}
+
 bool Undertaker::drain_within_grace() {
   const auto drained = std::make_shared<std::promise<bool>>();
   std::future<bool> answer = drained->get_future();
@@ -97,9 +102,9 @@ void Undertaker::add_context(CUcontext context) {
   own_contexts_.insert(context);
 }
 
-void Undertaker::remove_context(CUcontext context) {
+bool Undertaker::remove_context(CUcontext context) {
   const std::lock_guard lock(mutex_);
-  own_contexts_.erase(context);
+  return own_contexts_.erase(context) > 0;
 }
 
 }  // namespace cotenant::preload

@@ -30,9 +30,12 @@ class Undertaker {
   [[gnu::cold, gnu::noinline]] bool drain();
   // The same, but false too once the grace period is over. A drain that begins after that gets no second one.
   bool drain_within_grace();
+  // At the longest for the grace period.
+  void await_empty_gate() const;
 
   void add_context(CUcontext context);
-  void remove_context(CUcontext context);
+  // Returns whether it had been added.
+  bool remove_context(CUcontext context);
 
  private:
   static constexpr std::uint32_t kAlive = 0;

@@ -108,6 +108,7 @@ void Executable::mirror_enabled(CUgraphNode node, bool enabled) {
 }
 
 bool Executable::is_collective() {
+  const std::lock_guard lock(launch_mutex_);
   if (!model_) return false;
   if (!is_collective_) is_collective_ = has_collective(model_.get(), catalog_);
   return *is_collective_;

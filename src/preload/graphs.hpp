@@ -17,7 +17,7 @@ namespace cotenant::preload {
 //
 // The program's own executable receives every update first, so it is always right. Ours are built from a private
 // model that mirrors those updates; after any that cannot be mirrored, only the program's own runs.
-// Like the driver's graphs, it is used by one thread at a time.
+// As with the driver's graphs, only launches may come from several threads at once.
 class Executable {
  public:
   Executable(CUgraphExec own, CUgraph source, std::uint64_t flags, KernelCatalog& catalog);
@@ -40,6 +40,8 @@ class Executable {
     CUresult result;
     Outcome outcome;
   };
+  // Held around the next two.
+  [[nodiscard]] std::unique_lock<std::mutex> lock_launches() { return std::unique_lock(launch_mutex_); }
   // Makes the variant for `partition` ready, if that can be done. The caller holds the router's lock.
   void prepare(const Partition& partition, CUcontext primary);
   // Runs the variant just prepared for `partition`, or the program's own for null. `queue` identifies the stream.
@@ -57,6 +59,7 @@ class Executable {
   void build(Variant& variant, CUcontext primary);
   bool record_end(CUstream stream, CUcontext primary);
 
+  std::mutex launch_mutex_;
   CUgraphExec own_;
   std::uint64_t flags_;
   KernelCatalog& catalog_;

@@ -125,6 +125,7 @@ class GraphLaunch {
     unsigned long long queue = 0;
     if (!executable_ || DRIVER(cuStreamGetId)(stream(), &queue) != CUDA_SUCCESS) return call_.run();
     CUcontext primary = tenancy.router.primary();
+    const auto launching = executable_->lock_launches();
     if (place.partition != nullptr) {
       const auto lock = tenancy.router.lock_partitions();
       executable_->prepare(*place.partition, primary);
@@ -180,13 +181,15 @@ template <class Launch>
   }
 
   Grant grant = link.grant();
-  if ((grant.held || tenancy.progress.is_backlogged()) && !launch.is_collective(tenancy)) {
+  const bool may_wait = is_plain(tenancy, grant) || !launch.is_collective(tenancy);
+  if (may_wait) {
     tenancy.progress.limit_backlog();
     grant = link.await_release();
   }
   PartitionPool::Answer share;
   if (is_confined(tenancy, grant)) {
-    share = tenancy.pool.get(range_of(tenancy, grant), primary);
+    const SmRange range = range_of(tenancy, grant);
+    share = may_wait ? tenancy.pool.get(range, primary) : PartitionPool::Answer{tenancy.pool.latest(range)};
   } else if (tenancy.gate.is_routing()) {
     tenancy.router.try_to_stop();
   }

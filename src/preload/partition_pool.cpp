@@ -36,7 +36,7 @@ PartitionPool::Answer PartitionPool::get(SmRange range, CUcontext primary) {
       building_ = start_quiet_thread([this, range, primary] { build(range, primary); });
       patient_until_ = Clock::now() + kLaunchPatience;
     }
-    if (!building_ || Clock::now() >= patient_until_) return {latest_, true};
+    if (!building_ || Clock::now() >= patient_until_) return {is_creating_ ? nullptr : latest_.load(), true};
     const Counted waiting(link_.slot().waiting_threads);
     built_.wait_until(lock, patient_until_);
   }
@@ -73,7 +73,7 @@ bool PartitionPool::await_idle_gpu() {
     const Clock::time_point now = Clock::now();
     const std::lock_guard lock(mutex_);
     if (has_captures()) return false;
-    if (now < patient_until_) return true;
+    if (now < patient_until_) return is_creating_ = true;
     // The queue does drain, given this long.
     patient_until_ = now + std::min<Clock::duration>(2 * (now - began) + kLaunchPatience, kLongestPatience);
   }
@@ -88,7 +88,7 @@ void PartitionPool::build(SmRange range, CUcontext primary) {
   if (partition && partition->green == nullptr) link_.report(Escape::no_partitions);
   const std::lock_guard lock(mutex_);
   if (partition) partitions_.push_back(*partition);
-  building_ = false;
+  building_ = is_creating_ = false;
   built_.notify_all();
 }
 

@@ -65,6 +65,7 @@ class PartitionPool {
   std::condition_variable built_;
   std::deque<Partition> partitions_;
   bool building_ = false;
+  bool is_creating_ = false;  // green streams may be stalled, so launches go home
   bool warned_full_ = false;
   Clock::time_point patient_until_;
   std::vector<CUdevResource> groups_;  // the builder's alone

@@ -70,11 +70,23 @@ void drain_at_exit() {
   tenancy.is_exiting = true;
   // The gate stays open, since a later exit handler may need a thread that is still using the GPU.
   if (tenancy.undertaker.drain_within_grace()) {
+    tenancy.undertaker.await_empty_gate();
     tenancy.pool.await_builder();
   } else {
     drain_for_good();
     attached = nullptr;
   }
+}
+
+// The last of the exit handlers. A thread that added work since the first stays in the gate until that is done.
+[[gnu::destructor]] void await_late_work() {
+  if (is_attached() && attached != nullptr) attached.load()->undertaker.await_empty_gate();
+}
+
+// Returns only if the process is running its exit handlers, one of which may be waiting for this thread.
+[[gnu::cold, gnu::noinline]] void await_the_end(Tenancy& tenancy) {
+  tenancy.undertaker.await();
+  while (attached != nullptr) std::this_thread::sleep_for(10ms);
 }
 
 void detach_child() {
@@ -145,29 +157,25 @@ InsideDriver::InsideDriver(Tenancy& tenancy) : tenancy_(tenancy) { ++driver_dept
 InsideDriver::~InsideDriver() {
   --driver_depth;
   // Once the client is terminated its calls fail, and the program must not act on that.
-  while (driver_depth == 0 && tenancy_.undertaker.has_begun()) {
-    tenancy_.undertaker.await();
-    pause();
-  }
+  if (driver_depth == 0 && tenancy_.undertaker.has_begun()) await_the_end(tenancy_);
 }
 
 bool InsideDriver::is_this_thread() { return driver_depth > 0; }
 
-Admission::Admission(Tenancy& tenancy, bool must_route) : tenancy_(tenancy), way_(tenancy.gate.enter(must_route)) {
-  while (way_ == Gate::Way::closed) {
-    tenancy_.undertaker.await();
-    pause();
+Admission::Admission(Tenancy& tenancy, bool must_route) : tenancy_(tenancy) {
+  // Most likely the process is gone before this thread wakes.
+  if (tenancy.is_exiting.load(std::memory_order_relaxed) && !is_exiting_thread) std::this_thread::sleep_for(200ms);
+  way_ = tenancy.gate.enter(must_route);
+  if (way_ == Gate::Way::closed) {
+    await_the_end(tenancy);
+  } else {
+    admission = this;
   }
-  admission = this;
 }
 
 Admission::~Admission() {
-  admission = nullptr;
-  tenancy_.gate.leave(way_);
-  if (!tenancy_.is_exiting.load(std::memory_order_relaxed)) return;
-  tenancy_.undertaker.drain();
-  // Most likely the process is gone before this thread adds more.
-  if (!is_exiting_thread) std::this_thread::sleep_for(200ms);
+  if (tenancy_.is_exiting.load(std::memory_order_relaxed)) tenancy_.undertaker.drain();
+  if (std::exchange(admission, nullptr) != nullptr) tenancy_.gate.leave(way_);
 }
 
 void Admission::abandon() {

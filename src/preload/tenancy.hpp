@@ -66,7 +66,7 @@ class Admission {
 
  private:
   Tenancy& tenancy_;
-  Gate::Way way_;
+  Gate::Way way_ = Gate::Way::closed;
 };
 
 }  // namespace cotenant::preload

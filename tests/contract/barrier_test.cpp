@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <string>
+#include <thread>
 #include <tuple>
 
 #include "gpu.hpp"
@@ -54,6 +55,20 @@ TEST_P(BareWait, HoldsBackTheOtherSideOfTheBarrier) {
   OK(cuStreamWaitEvent(waiter, link, 0));
   if (waiter_name == "destroyed") OK(cuStreamDestroy(waiter));
   EXPECT_EQ(observe(operation, follower, probe), 7U);
+}
+
+TEST(GreenStreams, WithOnlyAWaitAreBusy) {
+  Gpu gpu;
+  CUstream waiter = gpu.partition(0, 1).stream;
+  CUevent link = gpu.event();
+  for (CUstream worker : {gpu.stream(), gpu.partition(1, 2).stream}) {
+    gpu.words[0] = 0;
+    OK(gpu.launch("store_after", worker, gpu.words_address, 7U, kSlowMicroseconds));
+    OK(cuEventRecord(link, worker));
+    OK(cuStreamWaitEvent(waiter, link, 0));
+    while (cuStreamQuery(waiter) == CUDA_ERROR_NOT_READY) std::this_thread::yield();
+    EXPECT_EQ(gpu.words[0], 7U);
+  }
 }
 
 std::string name_of(const testing::TestParamInfo<Case>& info) {

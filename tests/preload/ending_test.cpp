@@ -104,6 +104,27 @@ TEST_F(MoreEndingsDeathTest, ExitHandlersCanStillLaunch) {
               drained());
 }
 
+TEST_F(MoreEndingsDeathTest, ExitWhileAnotherThreadGoesOnLaunching) {
+  if (!preloaded()) GTEST_SKIP() << "without the library it dies busy";
+  const auto exit_beside_a_worker = [] {
+    static std::atomic<int> launched;
+    Gpu& gpu = Doomed::lasting_gpu();
+    CUstream stream = gpu.stream();
+    gpu.thread([&gpu, stream] {
+         while (true) {
+           Call(gpu.function("announce"), 1, 1, {}, {kWorkMicros}).launch(stream);
+           [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, "<", 1);
+           ++launched;
+           cuStreamSynchronize(stream);
+         }
+       })
+        .detach();
+    while (launched == 0) std::this_thread::yield();
+    std::exit(0);
+  };
+  EXPECT_EXIT(exit_beside_a_worker(), ExitedWithCode(0), drained() + "\n?$");
+}
+
 TEST_F(MoreEndingsDeathTest, BeforeAnyContextExists) {
   EXPECT_EXIT(receive(SIGTERM), KilledBySignal(SIGTERM), "^$");
   EXPECT_EXIT((cuInit(0), receive(SIGINT)), KilledBySignal(SIGINT), "^$");

@@ -184,10 +184,10 @@ void CardScheduler::check(std::optional<JobId> id, SmNeed need) const {
   }
 }
 
-void CardScheduler::add(JobId id, JobBlock& block, std::optional<SmNeed> need, Profile remembered,
+void CardScheduler::add(JobId id, JobBlock& block, std::optional<SmNeed> need, const Profile& remembered,
                         Clock::time_point now) {
   if (need) check(id, *need);
-  state_->tenants.try_emplace(id, id, block, need, std::move(remembered), now);
+  state_->tenants.try_emplace(id, id, block, need, remembered, now);
   state_->replan(now);
 }
 

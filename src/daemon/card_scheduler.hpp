@@ -48,7 +48,7 @@ class CardScheduler {
   void check(std::optional<JobId> id, SmNeed need) const;
 
   // These three publish new grants before they return. The block must stay mapped until `remove`.
-  void add(JobId id, JobBlock& block, std::optional<SmNeed> need, Profile remembered, Clock::time_point now);
+  void add(JobId id, JobBlock& block, std::optional<SmNeed> need, const Profile& remembered, Clock::time_point now);
   void resize(JobId id, std::optional<SmNeed> need, Clock::time_point now);
   void remove(JobId id, Clock::time_point now);
 

@@ -63,10 +63,10 @@ class Balancer {
       if (find(layout) == nullptr) return layout;
     }
     if (starved) {
-      const Layout apart = proposal(jobs_.size() - 1);
+      Layout apart = proposal(jobs_.size() - 1);
       if (find(apart) == nullptr) return apart;
     }
-    if (const Layout layout = opened(split->layout); find(layout) == nullptr) return layout;
+    if (Layout layout = opened(split->layout); find(layout) == nullptr) return layout;
     return close_call();
   }
 

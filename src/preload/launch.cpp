@@ -235,6 +235,7 @@ std::optional<CUresult> launch_in_place(Tenancy& tenancy, const KernelLaunch& la
   const Admission admission(tenancy, true);
   tenancy.router.if_settled(launch.stream(), *partition, [&](StandIn& stand_in) {
     if (run_on(stand_in.stream())) stand_in.gauge().count(1);
+    stand_in.ends_in_kernel |= result == CUDA_SUCCESS;
   });
   return result == CUDA_SUCCESS ? std::optional(result) : std::nullopt;
 }

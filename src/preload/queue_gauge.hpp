@@ -13,10 +13,8 @@ namespace cotenant::preload {
 class QueueGauge {
  public:
   // Counts one entry, unless there is no room for it yet.
-  [[nodiscard]] bool reserve(CUstream stream, CUcontext primary);
-  // The same, but false too if that would take a call to the driver.
-  [[nodiscard]] bool reserve_at_once() {
-    if (entries_ >= kEntriesPerCheckpoint) return false;
+  [[nodiscard]] bool reserve(CUstream stream, CUcontext primary) {
+    if (entries_ >= kEntriesPerCheckpoint && !add_checkpoint(stream, primary)) return false;
     ++entries_;
     return true;
   }
@@ -29,6 +27,8 @@ class QueueGauge {
   struct DestroyEvent {
     void operator()(CUevent event) const { DRIVER(cuEventDestroy)(event); }
   };
+
+  [[gnu::noinline]] bool add_checkpoint(CUstream stream, CUcontext primary);
 
   unsigned entries_ = 0;  // since the newest checkpoint
   std::size_t oldest_ = 0;

@@ -87,7 +87,7 @@ StandIn* Router::settled_stand_in(CUstream stream, const Partition& partition) {
     return nullptr;
   }
   if (is_default(stream) && current_context() != primary_) return nullptr;
-  return lane->away->gauge().reserve_at_once() ? lane->away : nullptr;
+  return lane->away->gauge().reserve(lane->away->stream(), primary_) ? lane->away : nullptr;
 }
 
 Router::Passage Router::follow(CUstream stream) {
@@ -95,7 +95,9 @@ Router::Passage Router::follow(CUstream stream) {
   for (;; pause(lock)) {
     Lane& lane = lane_of(stream);
     honour_legacy_barrier(lane);
-    if (reserve(lane)) return admit(lane, std::move(lock));
+    if (!reserve(lane)) continue;
+    if (lane.away != nullptr) lane.away->ends_in_kernel = false;
+    return admit(lane, std::move(lock));
   }
 }
 
@@ -155,13 +157,14 @@ bool Router::has_work_away(CUstream stream) {
   });
 }
 
+// The driver itself waits for the kernels on green streams, but not surely for the events that follow them.
 void Router::cover_all() {
   const std::lock_guard lock(mutex_);
-  if (away_.empty()) return;
-  const ContextScope scope(primary_);
-  if (catch_all_ == nullptr) DRIVER(cuStreamCreate)(&catch_all_, CU_STREAM_NON_BLOCKING);
   for (const Lane* lane : away_) {
+    if (lane->away->ends_in_kernel) continue;
+    const ContextScope scope(primary_);
     if (!lane->away->is_busy()) continue;
+    if (catch_all_ == nullptr) DRIVER(cuStreamCreate)(&catch_all_, CU_STREAM_NON_BLOCKING);
     bring_back(*lane->away, catch_all_);
     lane->away->gauge().count(1);
   }
@@ -306,6 +309,7 @@ void Router::move_out(Lane& lane, const Partition& partition) {
     target = lane.stand_ins.emplace(target, partition, lane.home);
   }
   if (target->stream() != nullptr && order(lane.away != nullptr ? lane.away->stream() : lane.home, target->stream())) {
+    target->ends_in_kernel = false;
     target->gauge().count(2);                            // that wait, and the record by which the lane will leave
     if (lane.away == nullptr) lane.home_gauge.count(3);  // that record, and the wait and record when it is back
     set_away(lane, &*target);

@@ -19,6 +19,8 @@ class StandIn {
   [[nodiscard]] bool is_busy() const { return DRIVER(cuStreamQuery)(stream_) == CUDA_ERROR_NOT_READY; }
   [[nodiscard]] QueueGauge& gauge() { return gauge_; }
 
+  bool ends_in_kernel = false;  // only the short cut says so; to say no is always safe
+
  private:
   const Partition& partition_;
   CUstream stream_ = nullptr;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "core/error.hpp"
 #include "daemon/contests.hpp"
@@ -240,7 +241,12 @@ JobShare CardScheduler::share(JobId id) const {
 }
 
 CardReport CardScheduler::report() const {
-  CardReport report{.settled = state_->plan.question == Question::none, .busy_jobs = state_->field().contenders};
+  const Field& field = state_->field();
+  const bool has_a_choice =
+      field.contenders.size() > 1 && std::cmp_less_equal(field.contenders.size(), field.arena.groups());
+  // A plan may ask nothing because it is waiting to be allowed to measure.
+  const bool has_chosen = state_->plan.question == Question::none && !state_->plan.layout.empty();
+  CardReport report{.settled = has_chosen || !has_a_choice, .busy_jobs = field.contenders};
   const Contest& contest = state_->contests.present();
   report.settle_s = contest.settle_s;
   for (const Trial& trial : contest.search.trials) {

@@ -10,6 +10,9 @@ using namespace std::chrono_literals;
 // A thread may wait for the GPU for ever, so a held job need never look drained.
 constexpr auto kDrainLimit = 500ms;
 constexpr auto kWeighingWindow = 15ms;
+// NVML's counters run about this far behind, and need this long a window. Read sooner, they describe the job before.
+constexpr auto kMeterLag = 200ms;
+constexpr auto kMeterWindow = 300ms;
 // Enough for a few kernels of a second each.
 constexpr auto kTimeLimit = 8s;
 
@@ -19,7 +22,7 @@ std::chrono::nanoseconds window_for(Question question) {
       return 30ms;
     case Question::baseline:
     case Question::trial:
-      return 110ms;  // NVML's counters need a tenth of a second
+      return 110ms;
     case Question::none:
       break;
   }
@@ -40,7 +43,9 @@ Probe::Outcome Probe::advance(Clock::time_point now) {
     if (now - began_ < kDrainLimit && !std::ranges::all_of(held_, &Tenant::is_drained)) return Outcome::running;
     stage_ = question_ == Question::baseline ? Stage::weighing : Stage::starting;
     if (stage_ == Stage::weighing) set_watch(Watch::kernels, now);
+    alone_since_ = now;
   }
+  const bool has_usage = question_ != Question::baseline || read_meter(now);
   if (stage_ == Stage::weighing) {
     if (!all_cover(kWeighingWindow)) return Outcome::running;
     // Timing every kernel slows a launch-bound program, so its pace is taken afterwards.
@@ -52,12 +57,22 @@ Probe::Outcome Probe::advance(Clock::time_point now) {
       return Outcome::running;
     }
     for (Tenant* tenant : watched_) tenant->window.clear();
-    if (question_ == Question::baseline) meter_->start();
     stage_ = Stage::measuring;
   }
-  if (!all_cover(window_for(question_))) return Outcome::running;
-  if (question_ == Question::baseline) usage_ = meter_->finish();
-  return Outcome::measured;
+  return has_usage && all_cover(window_for(question_)) ? Outcome::measured : Outcome::running;
+}
+
+// Returns whether the reading is complete.
+bool Probe::read_meter(Clock::time_point now) {
+  if (!metering_since_ && now - alone_since_ >= kMeterLag) {
+    meter_->start();
+    metering_since_ = now;
+  }
+  if (!has_usage_ && metering_since_ && now - *metering_since_ >= kMeterWindow) {
+    usage_ = meter_->finish();
+    has_usage_ = true;
+  }
+  return has_usage_;
 }
 
 void Probe::set_watch(Watch watch, Clock::time_point now) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 #include <vector>
 
 #include "core/plan.hpp"
@@ -28,6 +29,7 @@ class Probe {
  private:
   enum class Stage : std::uint8_t { draining, weighing, starting, measuring };
 
+  bool read_meter(Clock::time_point now);
   void set_watch(Watch watch, Clock::time_point now);
   [[nodiscard]] bool all_cover(std::chrono::nanoseconds length) const;
 
@@ -37,6 +39,9 @@ class Probe {
   UsageMeter* meter_;
   Clock::time_point began_;
   Stage stage_ = Stage::draining;
+  Clock::time_point alone_since_;
+  std::optional<Clock::time_point> metering_since_;
+  bool has_usage_ = false;
   Usage usage_;
 };
 

@@ -41,7 +41,7 @@ TEST_F(Scheduling, LeavesAJobAloneOnTheCardUnwatched) {
 TEST_F(Scheduling, SplitsUnlikeJobsInTimeAndThenLeavesThemBe) {
   const SimulatedJob& copier = add(2, kCopying);
   ASSERT_TRUE(settles_within(3s));
-  EXPECT_LT(steady_.held + copier.held, 500ms);
+  EXPECT_LT(steady_.held + copier.held, 1200ms);  // half a second each for the counters, and a point of the curve
   const Grant chosen = copier.grant();
   run(20s);
   EXPECT_EQ(copier.grant(), chosen);
@@ -49,6 +49,23 @@ TEST_F(Scheduling, SplitsUnlikeJobsInTimeAndThenLeavesThemBe) {
   EXPECT_NEAR(scheduler.share(1).speed.value(), 92.0 / 132, 0.01);
   EXPECT_NEAR(scheduler.share(2).profile.speed_at_sms.at(32), 0.8, 0.01);
   EXPECT_EQ(scheduler.share(2).profile.usage.bandwidth, 0.9);
+}
+
+TEST_F(Scheduling, ReadsTheCountersOnlyOnceTheyDescribeTheJobAlone) {
+  const SimulatedJob& copier = add(2, kCopying);
+  ASSERT_TRUE(run_until([&] { return meter_started_at.has_value(); }, 1s));
+  EXPECT_GE(copier.held, 200ms);
+  ASSERT_TRUE(run_until([&] { return scheduler.share(1).profile.usage.bandwidth.has_value(); }, 1s));
+  EXPECT_GE(copier.held, 500ms);
+}
+
+TEST_F(Scheduling, IsNotSettledWhileItWaitsToMeasure) {
+  add(2, kCopying);
+  add(3, kArithmetic, SmNeed{16, 16});
+  run(100ms);
+  ASSERT_EQ(scheduler.report().busy_jobs.size(), 2);
+  ASSERT_EQ(steady_.held.count(), 0);
+  EXPECT_FALSE(scheduler.report().settled);
 }
 
 TEST_F(Scheduling, LendsAPausingJobsSmsAndReturnsThemWithoutMeasuring) {

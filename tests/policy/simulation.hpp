@@ -36,12 +36,13 @@ class Simulation : public UsageMeter {
   bool run_until(const std::function<bool()>& condition, std::chrono::milliseconds limit);
   bool settles_within(std::chrono::milliseconds limit);
 
-  void start() override {}
+  void start() override { meter_started_at = now; }
   Usage finish() override { return {.bandwidth = bandwidth_}; }
 
   const Card card = h100();
   CardScheduler scheduler{card, *this};
   CardScheduler::Clock::time_point now{std::chrono::hours(1)};
+  std::optional<CardScheduler::Clock::time_point> meter_started_at;
   std::chrono::milliseconds measuring{};  // for how long in all the scheduler was not settled
 
  private:

@@ -3,8 +3,8 @@
 #include <pthread.h>
 
 #include <csignal>
-#include <system_error>
-#include <thread>
+#include <memory>
+#include <tuple>
 #include <utility>
 
 namespace cotenant::preload {
@@ -13,19 +13,26 @@ namespace cotenant::preload {
 template <class Body>
 bool start_quiet_thread(Body body) {
   sigset_t all;
-  sigset_t before;
   sigfillset(&all);
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+  sigset_t before;
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  bool started = true;
-  try {
-    std::thread([body = std::move(body)] {
-      pthread_setname_np(pthread_self(), "cotenant");
-      body();
-    }).detach();
-  } catch (const std::system_error&) {
-    started = false;
-  }
+
+  const auto run = [](void* argument) -> void* {
+    const std::unique_ptr<Body> owned(static_cast<Body*>(argument));
+    pthread_setname_np(pthread_self(), "cotenant");
+    (*owned)();
+    return nullptr;
+  };
+  auto owned = std::make_unique<Body>(std::move(body));
+  pthread_t thread{};
+  const bool started = pthread_create(&thread, &attributes, run, owned.get()) == 0;
+  if (started) std::ignore = owned.release();
+
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  pthread_attr_destroy(&attributes);
   return started;
 }
 

@@ -142,9 +142,10 @@ void signal_while(const std::function<void(Doomed&)>& busy, std::chrono::microse
 
 TEST_F(EndingDeathTest, SignalDuringALaunch) {
   const auto launch = [turn = 0](Doomed& process) mutable {
-    static const CUdeviceptr cell = process.gpu.device();
+    // Made once: a thread stopped inside malloc blocks the drain, and there is no daemon here to end the wait.
+    static Call call = process.gpu.append(process.gpu.device(), 1);
     job().grant(++turn % 2 == 0 ? kSmall : kMedium);
-    process.gpu.append(cell, 1).launch(nullptr);
+    call.launch(nullptr);
   };
   for (int attempt = 1; attempt <= (emulated() ? 4 : 1); ++attempt) {
     EXPECT_EXIT(signal_while(launch, attempt * 3ms), KilledBySignal(SIGTERM), drained());

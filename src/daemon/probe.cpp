@@ -68,11 +68,8 @@ bool Probe::read_meter(Clock::time_point now) {
     meter_->start();
     metering_since_ = now;
   }
-  if (!has_usage_ && metering_since_ && now - *metering_since_ >= kMeterWindow) {
-    usage_ = meter_->finish();
-    has_usage_ = true;
-  }
-  return has_usage_;
+  if (!usage_ && metering_since_ && now - *metering_since_ >= kMeterWindow) usage_ = meter_->finish();
+  return usage_.has_value();
 }
 
 void Probe::set_watch(Watch watch, Clock::time_point now) {

@@ -24,7 +24,7 @@ class Probe {
   Outcome advance(Clock::time_point now);
 
   [[nodiscard]] const std::vector<Tenant*>& watched() const { return watched_; }
-  [[nodiscard]] const Usage& usage() const { return usage_; }
+  [[nodiscard]] Usage usage() const { return usage_.value_or(Usage{}); }
 
  private:
   enum class Stage : std::uint8_t { draining, weighing, starting, measuring };
@@ -41,8 +41,7 @@ class Probe {
   Stage stage_ = Stage::draining;
   Clock::time_point alone_since_;
   std::optional<Clock::time_point> metering_since_;
-  bool has_usage_ = false;
-  Usage usage_;
+  std::optional<Usage> usage_;
 };
 
 }  // namespace cotenant

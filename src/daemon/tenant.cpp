@@ -44,7 +44,7 @@ bool Tenant::observe(Clock::time_point now) {
   drained_ &= launches == launches_;
   launches_ = launches;
   if (held || !drained_) worked_at_ = now;
-  if (grant_.held) block_->hold_until_ns = (now + kHoldLease).time_since_epoch() / 1ns;
+  if (grant_.held) renew_hold(now);
   resize_ms_ = resize_ms();
 
   const auto quiet = now - worked_at_;
@@ -53,6 +53,8 @@ bool Tenant::observe(Clock::time_point now) {
   if (quiet < kIdleAfter) activity_ = quiet < kPausingAfter ? Activity::busy : Activity::pausing;
   return activity_ != before;
 }
+
+void Tenant::renew_hold(Clock::time_point now) { block_->hold_until_ns = (now + kHoldLease).time_since_epoch() / 1ns; }
 
 void Tenant::read_marks(int slot, Clock::time_point now) {
   const ProcessSlot& source = block_->slots.at(slot);
@@ -73,7 +75,7 @@ void Tenant::publish(SmRange sms, Watch watch, bool held, Clock::time_point now)
   ++next.epoch;
   grant_ = next;
   window.clear();
-  if (held) block_->hold_until_ns = (now + kHoldLease).time_since_epoch() / 1ns;
+  if (held) renew_hold(now);
   block_->grant = next;
   ++block_->grant_futex;
   futex_wake(block_->grant_futex);

@@ -43,6 +43,7 @@ class Tenant {
   bool may_run_alone = true;  // as the planner was last told
 
  private:
+  void renew_hold(Clock::time_point now);
   void read_marks(int slot, Clock::time_point now);
 
   JobBlock* block_;

@@ -87,7 +87,7 @@ StandIn* Router::settled_stand_in(CUstream stream, const Partition& partition) {
     return nullptr;
   }
   if (is_default(stream) && current_context() != primary_) return nullptr;
-  return lane->away->gauge().reserve(lane->away->stream(), primary_) ? lane->away : nullptr;
+  return reserve(*lane) ? lane->away : nullptr;
 }
 
 Router::Passage Router::follow(CUstream stream) {

@@ -12,7 +12,7 @@ from pathlib import Path
 from bench import throughput_suite
 from bench.errors import BenchError
 from bench.results_file import results_path
-from bench.suites import Suite, update_page
+from bench.suites import PAGE, Suite, update_page
 
 
 def find_suites() -> dict[str, Suite]:
@@ -36,10 +36,10 @@ def parser() -> argparse.ArgumentParser:
 
     def run_docs(options: argparse.Namespace) -> bool:
         for name in [options.suite] if options.suite else [name for name in suites if results_path(name).exists()]:
-            update_page(name, suites[name], results_path(name), suites[name].page)
+            update_page(name, suites[name], results_path(name), PAGE)
         return True
 
-    docs = commands.add_parser("docs", help="write the results' tables into the documentation")
+    docs = commands.add_parser("docs", help="write the results' tables into docs/benchmarks.md")
     docs.add_argument("suite", nargs="?", choices=list(suites), help="every one that has results, by default")
     docs.set_defaults(run=run_docs)
     return top

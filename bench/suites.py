@@ -1,4 +1,4 @@
-"""What every suite has: options, targets, and tables for the terminal and for its page of the documentation."""
+"""What every suite has: options, targets, and tables for the terminal and for the page of benchmarks."""
 
 import argparse
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from bench.card import Card, is_emulated
-from bench.catalog import BIN
+from bench.catalog import BIN, ROOT
 from bench.errors import BenchError
 from bench.results_file import Results, Row, read_results, results_path
 
+PAGE = ROOT / "docs" / "benchmarks.md"  # holds the lines begin_marker(name) and END for each suite
 END = "<!-- End of what it writes. -->\n"
 
 
@@ -33,7 +34,6 @@ class Suite:
     run: Callable[[argparse.Namespace], bool]  # whether every measurement succeeded
     targets: Mapping[str, Target]
     tables: Callable[[Sequence[Row]], Sequence[str]]  # shown under the figures
-    page: Path  # holds the lines begin_marker(name) and END
 
 
 def names_among(known: Collection[str]) -> Callable[[str], list[str]]:

@@ -6,7 +6,7 @@ import sys
 
 from bench import figures, report, suites, throughput
 from bench.card import is_emulated
-from bench.catalog import EMULATED_PAIRS, PAIRS, ROOT, WORKLOADS, Pair, programs_of, workload_of
+from bench.catalog import EMULATED_PAIRS, PAIRS, WORKLOADS, Pair, programs_of, workload_of
 from bench.errors import BenchError
 from bench.results_file import Row, of_kind
 from bench.session import Session
@@ -108,5 +108,4 @@ SUITE = suites.Suite(
     run=run_throughput,
     targets=report.TARGETS,
     tables=report.tables,
-    page=ROOT / "docs" / "benchmarks.md",
 )

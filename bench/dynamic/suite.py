@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bench import suites
 from bench.card import is_emulated
-from bench.catalog import BIN, ROOT
+from bench.catalog import BIN
 from bench.dynamic import figures
 from bench.dynamic.mixes import GROUPS, MIXES, Mix
 from bench.dynamic.runs import Run, measure_mixes
@@ -89,5 +89,4 @@ SUITE = suites.Suite(
     run=run_suite,
     targets=figures.TARGETS,
     tables=figures.tables,
-    page=ROOT / "docs" / "dynamic.md",
 )

@@ -12,7 +12,7 @@ from bench.results_file import Results, Row, results_path
 from bench.session import Session
 from bench.suites import Target
 
-PAGE = ROOT / "docs" / "energy.md"
+PLOTS = ROOT / "docs" / "plots"
 # With the headline pairs, these have 14 workloads among them.
 OTHER_PAIRS = (
     "bert_infer+resnet_train",
@@ -84,7 +84,7 @@ def run(options: argparse.Namespace) -> bool:
     is_whole = not options.pairs and options.window == throughput_suite.WINDOW_S
     succeeded = suites.conclude("energy", SUITE, results, is_complete=is_whole)
     if results.output == results_path("energy"):
-        plots.draw(results.rows, PAGE.parent / "plots")
+        plots.draw(results.rows, PLOTS)
     return succeeded
 
 
@@ -105,5 +105,4 @@ SUITE = suites.Suite(
     run=run,
     targets=TARGETS,
     tables=tables.tables,
-    page=PAGE,
 )

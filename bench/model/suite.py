@@ -8,7 +8,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from bench.card import Card, is_emulated
-from bench.catalog import ROOT
 from bench.errors import BenchError
 from bench.model import figures, measure
 from bench.model.catalog import KERNELS, PAIRS, SHARED_PAIRS
@@ -81,5 +80,4 @@ SUITE = Suite(
     run=run,
     targets=figures.TARGETS,
     tables=figures.tables,
-    page=ROOT / "docs" / "predict.md",
 )

@@ -117,5 +117,4 @@ SUITE = suites.Suite(
     run=run,
     targets=figures.TARGETS,
     tables=figures.tables,
-    page=ROOT / "docs" / "queue-benchmark.md",
 )

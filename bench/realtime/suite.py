@@ -143,5 +143,4 @@ SUITE = suites.Suite(
     run=run_suite,
     targets=figures.TARGETS,
     tables=figures.tables,
-    page=ROOT / "docs" / "realtime-benchmark.md",
 )

@@ -140,5 +140,4 @@ SUITE = suites.Suite(
     run=run,
     targets=figures.TARGETS,
     tables=figures.tables,
-    page=ROOT / "docs" / "soak.md",
 )

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from statistics import mean, median
 
+from bench.model import settling
 from bench.model.catalog import HELD_OUT, KERNELS
 from bench.results_file import Row, of_kind
 from bench.suites import Target, table
@@ -26,6 +27,7 @@ TARGETS = {
     "shared_sms_error": Target(),
     "shared_sms_bound_violations": Target(),
     "predict_ms": Target(at_most=500),
+    **settling.TARGETS,
 }
 
 
@@ -88,7 +90,7 @@ def compute(rows: Sequence[Row]) -> dict[str, float]:
     figures = {name: float(mean(values)) for name, values in samples.items() if values}
     if times := [row["predicted"]["predict_ms"] for row in rows if "predicted" in row]:
         figures |= {"predict_ms": max(times), "bound_samples": len(samples["bound_slack"])}
-    return figures
+    return figures | settling.compute(rows)
 
 
 def tables(rows: Sequence[Row]) -> list[str]:
@@ -103,4 +105,5 @@ def tables(rows: Sequence[Row]) -> list[str]:
     return [
         table(["Set aside", *head], [line(name) for name in measured if name in HELD_OUT]),
         table(["Tuned on", *head], [line(name) for name in measured if name not in HELD_OUT]),
+        settling.pairs_table(rows),
     ]

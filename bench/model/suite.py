@@ -9,17 +9,31 @@ from pathlib import Path
 
 from bench.card import Card, is_emulated
 from bench.errors import BenchError
-from bench.model import figures, measure
+from bench.model import figures, measure, settling
 from bench.model.catalog import KERNELS, PAIRS, SHARED_PAIRS
 from bench.model.gpu import Gpu
 from bench.model.predictions import FATBIN, cotenant, with_predictions
 from bench.results_file import Results, Row, of_kind, results_path
-from bench.suites import Suite, add_card_argument, add_output_arguments, conclude, draft_path, names_among
+from bench.suites import (
+    Suite,
+    add_card_argument,
+    add_merge_argument,
+    add_output_arguments,
+    conclude,
+    draft_path,
+    names_among,
+)
+
+PARTS = ["settling", "times"]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_card_argument(parser)
     add_output_arguments(parser)
+    add_merge_argument(parser)
+    parser.add_argument("--parts", type=names_among(PARTS), default=PARTS, metavar="A,B", help=", ".join(PARTS))
+    pairs = list(settling.PAIRS)
+    parser.add_argument("--pairs", type=names_among(pairs), default=pairs, metavar="A+B,C+D", help="for settling")
     parser.add_argument("--kernels", type=names_among(KERNELS), metavar="A,B", help="measure only these, and no pairs")
     recorded = "measure nothing, and predict the times in this results file; the default where there is no card"
     parser.add_argument("--recorded", type=Path, nargs="?", const=results_path("model"), metavar="PATH", help=recorded)
@@ -53,25 +67,42 @@ def find_card(index: int) -> Card | None:
         return None
 
 
-def run(options: argparse.Namespace) -> bool:
-    if not FATBIN.exists():
-        raise BenchError("nothing is built; use scripts/bench, which builds first")
-    results = Results(compute=figures.compute, output=options.output or draft_path("model"))
-    card = None if options.recorded else find_card(options.gpu)
-    if card:
-        results.measured_on(card, options.commit)
-        measure_all(results, card, options.kernels)
-    else:
-        recorded = options.recorded or results_path("model")
-        results.say(f"Measuring nothing: predicting the times recorded in {recorded}")
-        results.include(recorded)
+def predict_all(results: Results) -> None:
     with tempfile.NamedTemporaryFile("w", suffix=".toml") as profile:
         features = of_kind(results.rows, "profile")[0]["features"]
         profile.writelines(f"{name} = {json.dumps(value)}\n" for name, value in features.items())
         profile.flush()
         results.rows = list(with_predictions(results.rows, profile.name))
+
+
+def part_of(row: Row) -> str:
+    return "settling" if row["kind"].startswith("settling") else "times"
+
+
+def run(options: argparse.Namespace) -> bool:
+    if not FATBIN.exists():
+        raise BenchError("nothing is built; use scripts/bench, which builds first")
+    results = Results(compute=figures.compute, output=options.output or draft_path("model"))
+    parts = ["times"] if options.kernels else options.parts
+    card = None if options.recorded else find_card(options.gpu) if "times" in parts else Card(options.gpu)
+    if card:
+        if options.merge:
+            results.include(options.merge, lambda row: part_of(row) not in parts and row["kind"] != "failure")
+        results.measured_on(card, options.commit)
+        if "settling" in parts:  # first, while this process has no context on the card
+            with results.attempt("settling"):
+                settling.measure_settling(results, card, options.pairs)
+        if "times" in parts:
+            measure_all(results, card, options.kernels)
+    else:
+        recorded = options.recorded or results_path("model")
+        results.say(f"Measuring nothing: predicting the times recorded in {recorded}")
+        results.include(recorded)
+    if "times" in parts and of_kind(results.rows, "profile"):
+        predict_all(results)
     results.save()
-    return conclude("model", SUITE, results, is_complete=not options.kernels)
+    has_all = {part_of(row) for row in results.rows} == set(PARTS) and len(options.pairs) == len(settling.PAIRS)
+    return conclude("model", SUITE, results, is_complete=not options.kernels and (has_all or not card))
 
 
 SUITE = Suite(

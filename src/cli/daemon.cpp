@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "cli/command.hpp"
+#include "cli/guesser.hpp"
 #include "cli/keeper.hpp"
 #include "cli/output.hpp"
 #include "core/error.hpp"
@@ -101,23 +102,25 @@ Command daemon_command() {
   const auto reporting = [](const char* name, const char* summary, auto action) {
     return Command{.name = name, .summary = summary, .options = {kJsonOption}, .action = action};
   };
-  return {.name = "daemon",
-          .summary = "Control the daemon, which otherwise starts and ends by itself",
-          .subcommands = {reporting("start", "Start it if it is not running", daemon_start),
-                          reporting("stop", "Stop it and MPS, unless jobs are running", daemon_stop),
-                          reporting("status", "Say whether it runs; exit 1 if not", daemon_status),
-                          reporting("forget", "Drop every learned profile and plan", daemon_forget),
-                          {.name = "system",
-                           .summary = "Serve every user, in the foreground; this is what the systemd unit runs",
-                           .options = {{"--config", "FILE", "Its settings; by default /etc/cotenant.toml"}},
-                           .action = daemon_system},
-                          {.name = "serve", .action = daemon_serve},
-                          {.name = "keep", .action = keep_job},
-                          {.name = "guard-clock",
-                           .options = {{.name = "GPU", .times = Option::Times::once},
-                                       {.name = "FOLDER", .times = Option::Times::once}},
-                           .action = daemon_guard_clock},
-                          {.name = "inventory", .action = daemon_inventory}}};
+  return {
+      .name = "daemon",
+      .summary = "Control the daemon, which otherwise starts and ends by itself",
+      .subcommands = {
+          reporting("start", "Start it if it is not running", daemon_start),
+          reporting("stop", "Stop it and MPS, unless jobs are running", daemon_stop),
+          reporting("status", "Say whether it runs; exit 1 if not", daemon_status),
+          reporting("forget", "Drop every learned profile and plan", daemon_forget),
+          {.name = "system",
+           .summary = "Serve every user, in the foreground; this is what the systemd unit runs",
+           .options = {{"--config", "FILE", "Its settings; by default /etc/cotenant.toml"}},
+           .action = daemon_system},
+          {.name = "serve", .action = daemon_serve},
+          {.name = "keep", .action = keep_job},
+          {.name = "guess", .options = {{.name = "BLOCK", .times = Option::Times::once}}, .action = guess_from_sketch},
+          {.name = "guard-clock",
+           .options = {{.name = "GPU", .times = Option::Times::once}, {.name = "FOLDER", .times = Option::Times::once}},
+           .action = daemon_guard_clock},
+          {.name = "inventory", .action = daemon_inventory}}};
 }
 
 }  // namespace cotenant::cli

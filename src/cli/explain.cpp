@@ -51,7 +51,7 @@ void print_job(const Explanation::Job& job) {
   if (usage.arithmetic) uses.push_back(decimal(100 * *usage.arithmetic, 0) + "% of arithmetic");
   if (usage.watts) uses.push_back(decimal(*usage.watts, 0) + " W");
   if (usage.host_wait) uses.push_back("waits for the host " + decimal(100 * *usage.host_wait, 0) + "% of the time");
-  if (!uses.empty()) print_line("  Uses alone: " + join(uses, ", "));
+  if (!uses.empty()) print_line("  Uses alone: " + join(uses, ", ") + (usage.is_guess ? ", going by its PTX" : ""));
   if (job.workload_class) print_line("  Class: " + *job.workload_class);
   if (job.twins) print_twins(*job.twins);
 }

@@ -6,6 +6,7 @@
 #include <chrono>
 
 #include "cli/escape_watch.hpp"
+#include "cli/guesser.hpp"
 #include "cli/output.hpp"
 #include "protocol/run_note.hpp"
 
@@ -24,6 +25,7 @@ class Supervisor {
 
   int wait(const std::function<void()>& at_end) {
     leave_note(std::nullopt);
+    const Guesser guesser(ticket_.block);
     std::optional<int> exit_code;
     while (!exit_code) {
       const bool may_restart = Clock::now() >= next_restart_;

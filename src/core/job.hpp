@@ -22,6 +22,7 @@ struct Usage {
   std::optional<double> arithmetic;  // of the busiest arithmetic unit's peak, 0 to 1
   std::optional<double> watts;
   std::optional<double> host_wait;  // the part of the time in which the card had none of its work
+  bool is_guess = false;            // nothing was measured, and `bandwidth` is the static model's
   bool operator==(const Usage&) const = default;
 };
 

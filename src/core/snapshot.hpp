@@ -31,9 +31,11 @@ struct JobView {
   Profile profile;
   std::optional<std::string> pause;  // why its launches are to be held; such a job is idle
   Rhythm rhythm = Rhythm::steady;
-  double memory_speed = 1;  // of its memory-bound kernels on a quarter of the card
-  bool is_urgent = false;   // a service or a real-time job, which takes its SMs from the others launch by launch
-  bool has_twins = false;   // it launches rewritten kernels, which can keep to a part of each SM
+  double memory_speed = 1;         // of its memory-bound kernels on a quarter of the card
+  bool is_urgent = false;          // a service or a real-time job, which takes its SMs from the others launch by launch
+  bool has_twins = false;          // it launches rewritten kernels, which can keep to a part of each SM
+  bool is_guessed = false;         // the static model filled in what `profile` lacked
+  bool lacks_curve_point = false;  // and no point of its curve was measured
 
   // Whether the planner chooses its share.
   [[nodiscard]] bool is_contender() const { return !need && !is_urgent && activity != Activity::idle; }

@@ -65,6 +65,7 @@ struct CardScheduler::State {
                            .memory_speed = tenant.memory_speed,
                            .is_urgent = tenant.is_urgent,
                            .has_twins = tenant.has_twins()});
+      tenant.add_guess_to(view.jobs.back(), card);
       if (view.jobs.back().is_contender()) next_field.contenders.push_back(id);
     }
     next_field.arena = place_shares(view).arena;
@@ -237,6 +238,21 @@ struct CardScheduler::State {
     }
     return false;
   }
+
+  // Returns whether some job's guessed usage is now to be measured.
+  bool retire_guesses(Clock::time_point now) {
+    if (plan.layout.empty() || plan.question != Question::none || !card.simplified(field().arena).is_whole_card() ||
+        std::ranges::none_of(field().contenders, [&](JobId id) { return tenants.at(id).has_outlived_guess(now); })) {
+      return false;
+    }
+    // All at once, so that one search follows.
+    for (const JobId id : field().contenders) {
+      if (tenants.at(id).profile.usage.is_guess) tenants.at(id).give_up_guess();
+    }
+    probe.reset();
+    contests.restart();
+    return true;
+  }
 };
 
 CardScheduler::CardScheduler(Card card, UsageMeter& meter)
@@ -344,7 +360,7 @@ Clock::duration CardScheduler::tick(Clock::time_point now) {
   state.ticked_at = now;
   bool changed = state.tasks.observe();
   for (auto& [id, tenant] : state.tenants) changed |= tenant.observe(now);
-  changed |= state.advance_probe(now) || state.notice_new_kernels(now);
+  changed |= state.advance_probe(now) || state.notice_new_kernels(now) || state.retire_guesses(now);
   for (const auto& [id, tenant] : state.tenants) changed |= tenant.may_run_alone != state.may_run_alone(tenant, now);
   if (changed) state.replan(now);
   if (state.plan.question != Question::none) return 4ms;

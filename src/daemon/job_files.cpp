@@ -31,6 +31,7 @@ BlockFile create_job_files(const Site& site, const JobRecord& record, const Mana
                                      device.card.groups(), site.settings.grace);
   file.block().isolated = record.attempt.server.empty() ? 1 : 0;
   file.block().own_devices = record.options.gpus || device.kind != DeviceKind::card ? 1 : 0;
+  file.block().sketch.is_declined = record.options.max_slowdown ? 1 : 0;  // its class needs the counters
   hand_over(folders.run_note(record.id), record.user);
   hand_over(folders.block(record.id), record.user);
   return file;

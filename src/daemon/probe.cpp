@@ -45,7 +45,7 @@ Probe::Outcome Probe::advance(Clock::time_point now) {
     if (stage_ == Stage::weighing) set_watch(Watch::kernels, now);
     alone_since_ = now;
   }
-  const bool has_usage = meter_ == nullptr || read_meter(now);
+  const bool has_usage = meter_ == nullptr || watched_.front()->profile.usage.is_guess || read_meter(now);
   if (stage_ == Stage::weighing) {
     if (!all_cover(kWeighingWindow)) return Outcome::running;
     // Timing every kernel slows a launch-bound program, so its pace is taken afterwards.

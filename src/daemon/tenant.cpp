@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "policy/corun_model.hpp"
 #include "protocol/futex.hpp"
 
 namespace cotenant {
@@ -14,6 +15,8 @@ constexpr auto kPausingAfter = 25ms;
 constexpr auto kIdleAfter = 250ms;
 // Renewed at every tick, so this is how long a hold outlives the daemon.
 constexpr auto kHoldLease = 500ms;
+// Reading the counters holds the others for about a hundredth of this.
+constexpr auto kLifeOfGuess = 60s;
 
 }  // namespace
 
@@ -24,7 +27,9 @@ Tenant::Tenant(JobId job, JobBlock& block, std::optional<SmNeed> stated, Profile
       block_(&block),
       grant_(block.grant),
       sm_percent_(block.sm_percent),
-      worked_at_(now - kIdleAfter) {
+      worked_at_(now - kIdleAfter),
+      guessed_at_(now) {
+  if (block.sketch.is_declined != 0 && profile.usage.is_guess) profile.usage = {};
   review_kernels();
 }
 
@@ -50,7 +55,48 @@ bool Tenant::observe(Clock::time_point now) {
   const Activity before = activity();
   activity_ = Activity::idle;
   if (quiet < kIdleAfter) activity_ = quiet < kPausingAfter ? Activity::busy : Activity::pausing;
-  return rhythm_meter.observe(*block_) || activity() != before;
+  const bool has_guess = read_guess(now);
+  return rhythm_meter.observe(*block_) || activity() != before || has_guess;
+}
+
+bool Tenant::lacks_measurements() const {
+  return profile.usage == Usage{} || profile.usage.is_guess || profile.speed_at_sms.empty();
+}
+
+// The job may have written anything there, as it may in its marks: at worst its own split starts from a poor guess.
+bool Tenant::read_guess(Clock::time_point now) {
+  if (awaited_guess_ == 0) return false;
+  const Guess guess = block_->sketch.guess.read();
+  if (guess.epoch != awaited_guess_) return false;
+  awaited_guess_ = 0;
+  const auto is_speed = [](float value) { return value > 1e-3 && value <= 1; };
+  const bool is_sane = guess.bandwidth >= 0 && guess.bandwidth <= 1 && std::ranges::all_of(guess.speeds, is_speed);
+  if (!is_sane) return false;
+  for (std::size_t i = 0; i < guess.speeds.size(); ++i) guessed_speeds_[Guess::kCardParts.at(i)] = guess.speeds.at(i);
+  if (profile.usage == Usage{}) guessed_at_ = now;
+  if (profile.usage == Usage{} || profile.usage.is_guess)
+    profile.usage = {.bandwidth = guess.bandwidth, .is_guess = true};
+  return true;
+}
+
+void Tenant::add_guess_to(JobView& view, const Card& card) const {
+  view.is_guessed = profile.usage.is_guess;
+  if (guessed_speeds_.empty() || !lacks_measurements()) return;
+  view.is_guessed = true;
+  view.lacks_curve_point = profile.speed_at_sms.empty();
+  view.profile = with_guessed_curve(card, profile, guessed_speeds_);
+}
+
+bool Tenant::has_outlived_guess(Clock::time_point now) const {
+  return profile.usage.is_guess && now - guessed_at_ > kLifeOfGuess && alone_credit.can_spare_a_measurement();
+}
+
+void Tenant::give_up_guess() {
+  may_guess_ = false;
+  awaited_guess_ = 0;
+  guessed_speeds_.clear();
+  profile.usage = {};
+  baseline.reset();
 }
 
 void Tenant::renew_hold(Clock::time_point now) { block_->hold_until_ns = (now + kHoldLease).time_since_epoch() / 1ns; }
@@ -82,6 +128,9 @@ void Tenant::publish(SmRange sms, Watch watch, bool held, Clock::time_point now,
   window.clear();
   energy_window.clear();
   if (held) renew_hold(now);
+  if (watch == Watch::kernels && may_guess_ && lacks_measurements() && block_->sketch.is_declined == 0) {
+    block_->sketch.wanted_epoch = awaited_guess_ = next.epoch;
+  }
   block_->grant = next;
   ++block_->grant_futex;
   futex_wake(block_->grant_futex);
@@ -102,6 +151,9 @@ void Tenant::give_reason(const std::string& why, const Card& card, Clock::time_p
 void Tenant::forget() {
   baseline.reset();
   profile = {};
+  may_guess_ = true;
+  awaited_guess_ = 0;
+  guessed_speeds_.clear();
 }
 
 void Tenant::forget_kernels() {

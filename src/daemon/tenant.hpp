@@ -2,6 +2,7 @@
 
 #include <array>
 #include <chrono>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -20,7 +21,7 @@ class Tenant {
 
   Tenant(JobId job, JobBlock& block, std::optional<SmNeed> stated, Profile remembered, Clock::time_point now);
 
-  // Reads the block. Returns whether the job's activity or rhythm changed.
+  // Reads the block. Returns whether the job's activity or rhythm changed, or a guess has come.
   bool observe(Clock::time_point now);
   void publish(SmRange sms, Watch watch, bool held, Clock::time_point now, int narrow_groups = 0, int sm_percent = 0);
   void give_reason(const std::string& why, const Card& card, Clock::time_point now);  // for the last grant
@@ -28,6 +29,11 @@ class Tenant {
   void forget();  // its pace, curve and usage
   void forget_kernels();
   void review_kernels();  // after they have been timed
+
+  // The static model's guess stands in for the card's counters, until the job has run long enough to afford them.
+  void add_guess_to(JobView& view, const Card& card) const;
+  [[nodiscard]] bool has_outlived_guess(Clock::time_point now) const;
+  void give_up_guess();
 
   [[nodiscard]] const Grant& grant() const { return grant_; }
   [[nodiscard]] Activity activity() const { return pause ? Activity::idle : activity_; }
@@ -57,6 +63,8 @@ class Tenant {
   bool may_run_alone = true;  // as the planner was last told
 
  private:
+  [[nodiscard]] bool lacks_measurements() const;
+  bool read_guess(Clock::time_point now);
   void renew_hold(Clock::time_point now);
   void read_marks(int slot, Clock::time_point now);
 
@@ -75,6 +83,10 @@ class Tenant {
   std::uint32_t explained_epoch_ = 0;
   std::uint32_t resize_epoch_ = 0;
   std::optional<double> resize_ms_;
+  bool may_guess_ = true;
+  std::uint32_t awaited_guess_ = 0;          // its epoch
+  std::map<double, double> guessed_speeds_;  // by the part of the card
+  Clock::time_point guessed_at_;
 };
 
 }  // namespace cotenant

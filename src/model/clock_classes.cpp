@@ -6,6 +6,7 @@
 namespace cotenant {
 
 Features features_of(const Usage& alone, double power_limit_watts) {
+  if (alone.is_guess) return {};
   Features features{alone.bandwidth, alone.arithmetic};
   if (alone.watts && power_limit_watts > 0) features[kPowerFeature] = *alone.watts / power_limit_watts;
   return features;

@@ -175,13 +175,17 @@ std::vector<std::pair<int, double>> predict_curve(const Workload& workload, cons
   return curve;
 }
 
+double bandwidth_of(const Prediction& prediction) {
+  return kReachableBandwidth * std::ranges::find(prediction.parts, Part::dram, &PartTime::part)->us /
+         prediction.time_us;
+}
+
 Profile predict_profile(const Workload& workload, const DeviceProfile& device) {
   const Prediction whole = predict(workload, static_cast<int>(device.sms), device);
   Profile profile;
   for (const auto& [sms, time_us] : predict_curve(workload, device))
     profile.speed_at_sms[sms] = whole.time_us / time_us;
-  profile.usage.bandwidth =
-      kReachableBandwidth * std::ranges::find(whole.parts, Part::dram, &PartTime::part)->us / whole.time_us;
+  profile.usage.bandwidth = bandwidth_of(whole);
   return profile;
 }
 

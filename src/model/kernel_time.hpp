@@ -51,6 +51,9 @@ Prediction predict(const Workload& workload, int sms, const DeviceProfile& devic
 // Microseconds against SMs. The last point is the whole card.
 std::vector<std::pair<int, double>> predict_curve(const Workload& workload, const DeviceProfile& device);
 
+// As in Usage, while the launch runs.
+double bandwidth_of(const Prediction& prediction);
+
 // What the scheduler would measure of a program that only launches this.
 Profile predict_profile(const Workload& workload, const DeviceProfile& device);
 

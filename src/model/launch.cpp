@@ -14,6 +14,8 @@ namespace {
 
 constexpr std::uint64_t kMostThreads = 1024;
 constexpr std::uint64_t kLargestIndex = std::uint64_t{1} << 31;
+constexpr std::uint64_t kLowestAddress = std::uint64_t{1} << 32;
+constexpr std::uint64_t kHighestAddress = std::uint64_t{1} << 48;
 constexpr std::size_t kScratchPointers = 2;  // that Triton adds to every kernel
 
 Shape parse_shape(std::string_view text, std::string_view what, std::array<std::uint64_t, 3> limits) {
@@ -65,8 +67,9 @@ class Binder {
     for (const Instruction& each : kernel.program.code) {
       if (each.op != Op::load_parameter || !literals.contains(each.inputs[0])) continue;
       for (std::size_t i = 0; i < each.results.size(); ++i) {
-        read_as_real_[literals[each.inputs[0]] + each.offset + i * each.type.bytes()] |=
-            each.type.is_real() || kernel.slots[each.results[i]].is_real;
+        const std::uint64_t offset = literals[each.inputs[0]] + each.offset + i * each.type.bytes();
+        read_as_real_[offset] |= each.type.is_real() || kernel.slots[each.results[i]].is_real;
+        read_bytes_[offset] = std::max<std::uint64_t>(read_bytes_[offset], each.type.bytes());
       }
     }
   }
@@ -96,6 +99,24 @@ class Binder {
     if (unset != read_as_real_.end() && unset->first < parameter.offset + parameter.bytes) {
       fail(text,
            fmt::format("does not fill its struct of {} bytes; list the fields, as in ptr,100,2.5f", parameter.bytes));
+    }
+  }
+
+  // Nothing marks a pointer but its size and its value. Equal ones are one array.
+  void bind_real(std::string_view bytes) {
+    if (bytes.size() != bound_.bytes.size()) {
+      throw UserError(fmt::format("it takes {} bytes of arguments, not {}", bound_.bytes.size(), bytes.size()));
+    }
+    std::ranges::copy(bytes, bound_.bytes.begin());
+    std::map<std::uint64_t, std::uint64_t> arrays;
+    for (const auto& [offset, size] : read_bytes_) {
+      std::uint64_t value = 0;
+      if (read_as_real_[offset] || size > sizeof value || size > bytes.size() || offset > bytes.size() - size) continue;
+      std::memcpy(&value, bytes.data() + offset, size);
+      if (value < kLargestIndex) bound_.index_limit = std::max(bound_.index_limit, value);
+      if (value < kLowestAddress || value >= kHighestAddress) continue;
+      if (!arrays.contains(value)) arrays[value] = pointer("ptr");
+      std::memcpy(&bound_.bytes[offset], &arrays[value], size);
     }
   }
 
@@ -143,6 +164,7 @@ class Binder {
   const Kernel& kernel_;
   BoundArguments bound_;
   std::map<std::uint64_t, bool> read_as_real_;  // for each offset that the kernel reads
+  std::map<std::uint64_t, std::uint64_t> read_bytes_;
   std::uint64_t next_region_;
   std::size_t number_ = 0;
 };
@@ -181,6 +203,10 @@ BoundArguments bind_arguments(const Kernel& kernel, const Launch& launch) {
         fmt::format("{} allows blocks of at most {} threads", quoted(function.name), function.most_threads));
   }
   Binder binder(kernel, launch);
+  if (launch.real_arguments) {
+    binder.bind_real(*launch.real_arguments);
+    return binder.take();
+  }
   const std::vector<Parameter>& parameters = kernel.program.parameters;
   const std::size_t given = launch.arguments.size();
   const auto is_scratch = [&](const Parameter& each) { return each.bytes == 8 && !binder.reads(each); };

@@ -30,8 +30,9 @@ struct Launch {
   Shape block;
   std::vector<std::string> arguments;  // as typed: a number, "ptr", "ptr:LOW..HIGH", or a struct's fields with commas
   std::uint64_t dynamic_shared_bytes = 0;
-  std::optional<int> registers;        // a thread, if known
-  std::optional<std::uint64_t> trips;  // of loops that cannot be counted
+  std::optional<int> registers;               // a thread, if known
+  std::optional<std::uint64_t> trips;         // of loops that cannot be counted
+  std::optional<std::string> real_arguments;  // in place of `arguments`: the parameters' bytes in a real launch
 
   [[nodiscard]] int warps_per_block() const { return static_cast<int>((block.count() + 31) / 32); }
 };

@@ -59,21 +59,20 @@ Chain chain_of(const MeasuredJob& job, int card_sms) {
 double speed_on(const Profile& profile, double sms, int card_sms) {
   if (sms <= 0) return 0;
   const double power = 1 + 3 * std::pow(bandwidth_of(profile), 2);
-  double high_sms = card_sms;
-  double high_speed = 1;
-  double speed = std::min(1.0, sms / card_sms);
-  for (auto point = profile.speed_at_sms.rbegin(); point != profile.speed_at_sms.rend() && sms < high_sms; ++point) {
-    const double low_sms = point->first;
-    if (low_sms <= 0 || low_sms >= card_sms) continue;
-    const double low_speed = std::clamp(point->second, 1e-3 * high_speed, high_speed);
-    const double along =
-        (std::pow(sms, -power) - std::pow(high_sms, -power)) / (std::pow(low_sms, -power) - std::pow(high_sms, -power));
-    speed = std::pow(std::lerp(std::pow(high_speed, -power), std::pow(low_speed, -power), along), -1 / power);
-    high_sms = low_sms;
-    high_speed = low_speed;
+  using Point = std::pair<double, double>;
+  Point high(card_sms, 1);
+  Point low = high;
+  for (auto point = profile.speed_at_sms.rbegin(); point != profile.speed_at_sms.rend() && sms < low.first; ++point) {
+    if (point->first <= 0 || point->first >= card_sms) continue;
+    high = low;
+    low = {point->first, std::clamp(point->second, 1e-3 * high.second, high.second)};
   }
+  if (low == high) return std::min(1.0, sms / card_sms);
+  const auto bent = [&](double value) { return std::pow(value, -power); };
+  const double along = (bent(sms) - bent(high.first)) / (bent(low.first) - bent(high.first));
+  const double speed = std::pow(std::lerp(bent(high.second), bent(low.second), along), -1 / power);
   // A curve that is flat as far as it was measured still falls somewhere below.
-  return sms < high_sms ? std::min(speed, high_speed * std::sqrt(sms / high_sms)) : speed;
+  return sms < low.first ? std::min(speed, low.second * std::sqrt(sms / low.first)) : speed;
 }
 
 std::vector<double> speeds_together(std::span<const MeasuredJob> jobs, int card_sms) {

@@ -75,7 +75,8 @@ class ArenaPlanner {
     }
     for (std::size_t i = 0; i < contenders_.size(); ++i) {
       const JobView& job = contenders_[i];
-      const bool wants_curve = is_whole_card() && job.may_run_alone && job.profile.speed_at_sms.empty();
+      const bool wants_curve =
+          is_whole_card() && job.may_run_alone && (job.profile.speed_at_sms.empty() || job.lacks_curve_point);
       if (job.has_baseline && !wants_curve) continue;
       share_all("held for a moment while another job is measured alone");
       for (Assignment* assignment : assignments_) assignment->held = true;
@@ -99,7 +100,9 @@ class ArenaPlanner {
     if (!is_trial && !snapshot_.thrifty && use(parts_of_each_sm(contenders_, snapshot_.search))) return;
     plan_.layout = layout;
     plan_.question = is_trial ? Question::trial : Question::none;
-    const std::string reason = is_trial ? "trying this share, to measure it" : verdict(layout) + floor_warning(layout);
+    std::string reason = is_trial ? "trying this share, to measure it" : verdict(layout) + floor_warning(layout);
+    if (std::ranges::any_of(contenders_, &JobView::is_guessed))
+      reason += "; the first split came from the static model";
     for (std::size_t i = 0; i < contenders_.size(); ++i) {
       const SmRange range = is_trial ? layout[i] : with_loans(layout, i);
       *assignments_[i] = {snapshot_.card.simplified(range), false,

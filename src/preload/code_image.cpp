@@ -16,6 +16,7 @@ constexpr std::uint32_t kWrapperMagic = 0x466243b1;
 constexpr std::uint32_t kFatbinMagic = 0xba55ed50;
 // Larger PTX is left unread, which only keeps its kernels from being narrowed.
 constexpr std::uint64_t kLargestPtx = std::uint64_t{64} << 20;
+constexpr std::uint64_t kLargestPacked = std::uint64_t{2} << 20;
 
 struct Wrapper {
   std::uint32_t magic;
@@ -110,7 +111,7 @@ std::vector<std::string> from_fatbin(const char* fatbin, unsigned architecture) 
   return texts;
 }
 
-std::string source_in_fatbin(const char* fatbin, unsigned architecture) {
+std::string source_in_fatbin(const char* fatbin, unsigned architecture, std::uint64_t largest) {
   const Contents contents = contents_of(fatbin, architecture);
   Rank wanted = contents.machine_code;
   for (const auto& [entry, data] : contents.sources) {
@@ -120,7 +121,7 @@ std::string source_in_fatbin(const char* fatbin, unsigned architecture) {
   const auto is_wanted = [&](const auto& source) { return rank_of(source.first) == wanted; };
   if (std::ranges::count_if(contents.sources, is_wanted) != 1) return {};
   const auto& [entry, data] = *std::ranges::find_if(contents.sources, is_wanted);
-  return payload(entry, data);
+  return std::max(entry.size, entry.expanded_size) <= largest ? payload(entry, data) : std::string();
 }
 
 const char* unwrapped(const void* image) {
@@ -157,14 +158,38 @@ std::vector<std::string> extract_ptx(const void* image, unsigned architecture) {
   return {std::string(bytes, length)};
 }
 
-std::string source_ptx(const void* image, unsigned architecture) {
+namespace {
+
+std::string source_within(const void* image, unsigned architecture, std::uint64_t largest) {
   const char* bytes = unwrapped(image);
   std::vector<std::string> texts = load<std::uint32_t>(bytes) == kFatbinMagic
-                                       ? std::vector{source_in_fatbin(bytes, architecture)}
+                                       ? std::vector{source_in_fatbin(bytes, architecture, largest)}
                                        : extract_ptx(bytes, architecture);
-  if (texts.empty()) return {};
+  if (texts.empty() || texts.front().size() > largest) return {};
   texts.front().resize(std::strlen(texts.front().c_str()));
   return std::move(texts.front());
+}
+
+}  // namespace
+
+std::string source_ptx(const void* image, unsigned architecture) {
+  return source_within(image, architecture, kLargestPtx);
+}
+
+std::string pack_ptx(const void* image, unsigned architecture) {
+  const std::string text = source_within(image, architecture, kLargestPacked);
+  if (text.empty()) return {};
+  const auto size = static_cast<int>(text.size());
+  std::string packed(LZ4_compressBound(size), '\0');
+  return packed.substr(0, LZ4_compress_default(text.data(), packed.data(), size, static_cast<int>(packed.size())));
+}
+
+std::string unpack_ptx(std::string_view packed) {
+  std::string text(kLargestPacked, '\0');
+  const int size =
+      LZ4_decompress_safe(packed.data(), text.data(), static_cast<int>(packed.size()), static_cast<int>(text.size()));
+  text.resize(std::max(size, 0));
+  return text;
 }
 
 }  // namespace cotenant::preload

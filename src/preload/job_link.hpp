@@ -43,6 +43,7 @@ class JobLink {
   [[nodiscard]] const SharedBlock& shared() const { return shared_; }
   [[nodiscard]] ProcessSlot& slot() const { return slot_; }
   [[nodiscard]] KernelTable& kernels() const { return block_.kernels; }
+  [[nodiscard]] CodeSketch& sketch() const { return block_.sketch; }
   [[nodiscard]] TraceBuffer& trace() const { return block_.trace; }
   [[nodiscard]] TwinReport& twins() const { return block_.twins; }
   [[nodiscard]] Grant grant() const { return block_.grant.load(std::memory_order_acquire); }

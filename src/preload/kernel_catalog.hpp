@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <deque>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -47,7 +48,13 @@ class KernelCatalog {
   [[nodiscard]] std::shared_ptr<const void> code_of(CUfunction function);
   // Of what code_of gave: the PTX from which it was compiled, or nothing.
   [[nodiscard]] const std::string& source_of(const void* code) const;
+  // The same as pack_ptx gives it, for a function that this thread is launching. Null if it has none, or if too much
+  // other code has been loaded since.
+  [[nodiscard]] std::shared_ptr<const std::string> packed_ptx_of(CUfunction function);
+  // The function itself, or a CUkernel's in the current context.
+  [[nodiscard]] static CUfunction loaded(CUfunction function);
   [[nodiscard]] int card_sms() const { return card_sms_; }
+  [[nodiscard]] const std::array<char, 64>& card_model() const { return card_model_; }
   // The same in every run of the program.
   [[nodiscard]] std::uint64_t name_hash(CUfunction function);
   [[nodiscard]] bool fits(const KernelShape& shape, const Partition& partition) {
@@ -92,15 +99,19 @@ class KernelCatalog {
   [[nodiscard]] static bool is_from_tested_family(const Kernel& kernel);
   [[nodiscard]] bool never_waits(Kernel& kernel) const;
   [[nodiscard]] std::shared_ptr<Origin> origin_of(const void* code) const;
+  void keep_packed(Origin& origin, std::string packed);
 
   unsigned architecture_;
   int card_sms_;
+  std::array<char, 64> card_model_{};
   bool keeps_sources_;
   std::atomic<bool> has_met_libraries_;
   std::array<std::atomic<std::uintptr_t>, 1021> notes_{};
   std::mutex mutex_;
   std::unordered_map<const void*, std::shared_ptr<Origin>> origins_;
   std::unordered_map<CUfunction, Kernel> kernels_;
+  std::deque<std::shared_ptr<const std::string>> packed_;  // the newest, which are all that is kept
+  std::size_t packed_bytes_ = 0;
 };
 
 }  // namespace cotenant::preload

@@ -249,6 +249,9 @@ CUresult launch_on_grant(Tenancy& tenancy, const Call& call, const Launch& launc
   if (last.result == CUDA_SUCCESS && is_confined(tenancy, grant) && !last.was_confined) {
     count(fits ? link.slot().widened_launches : launch.misfits(link.slot()));
   }
+  if (std::is_same_v<Launch, KernelLaunch> && grant.watch == Watch::kernels && last.result == CUDA_SUCCESS) {
+    tenancy.progress.sketcher().note_launch(call, grant);
+  }
   return last.result;
 }
 

@@ -126,6 +126,7 @@ void Progress::give_up_on_oldest() {
 
 bool Progress::collect() {
   const std::lock_guard collecting(collector_mutex_);
+  sketcher_.tend();
   std::unique_lock lock(mutex_);
   while (!stopped_ && !pending_.empty()) {
     Pending oldest = pending_.front();
@@ -173,6 +174,7 @@ void Progress::learn(const Pending& pending, double kernel_ns) {
   const Grant& grant = pending.grant;
   if (grant.watch == Watch::kernels) {
     weights_.learn_whole(pending.work, grant.epoch, kernel_ns);
+    sketcher_.note_time(pending.work, grant, kernel_ns);
     slowness_ = 1;
   } else if (pending.weight.ns != KernelWeights::kUnknownNs) {
     // A kernel that cannot be narrowed is as if it needed every SM.

@@ -9,6 +9,7 @@
 #include "preload/job_link.hpp"
 #include "preload/kernel_catalog.hpp"
 #include "preload/phase_tracker.hpp"
+#include "preload/sketcher.hpp"
 #include "preload/timed_events.hpp"
 
 namespace cotenant::preload {
@@ -31,6 +32,7 @@ class Progress {
     return RARELY(weight.ns == 0) ? look_up(work) : weight;
   }
   [[nodiscard]] const PhaseTracker& phases() const { return phases_; }
+  [[nodiscard]] Sketcher& sketcher() { return sketcher_; }
 
   // Around a launch on `stream`, outside any capture. What `before` returns goes to `after`, which says
   // whether it recorded an event.
@@ -91,6 +93,7 @@ class Progress {
   const JobLink& link_;
   KernelCatalog& catalog_;
   PhaseTracker phases_{link_.slot().phases};
+  Sketcher sketcher_{link_, catalog_};
   std::atomic<std::int64_t> launched_ns_;
   std::atomic<std::int64_t> finished_ns_;
   std::atomic<double> slowness_ = 1;        // GPU time for each unit of work, lately

@@ -12,6 +12,7 @@
 #include <span>
 
 #include "core/sm_range.hpp"
+#include "protocol/code_sketch.hpp"
 #include "protocol/kernel_table.hpp"
 #include "protocol/published.hpp"
 #include "protocol/response_tally.hpp"
@@ -134,7 +135,7 @@ struct alignas(64) ProcessSlot {
 // All zeros but for the fields before `grant` is a valid new block.
 struct JobBlock {
   static constexpr std::uint64_t kMagic = 0x746e616e65746f63;  // "cotenant"
-  static constexpr std::uint32_t kVersion = 3;
+  static constexpr std::uint32_t kVersion = 4;
   static constexpr int kSlots = 64;
 
   std::uint64_t magic;
@@ -172,6 +173,8 @@ struct JobBlock {
   Published<Terms> terms;
   std::atomic<Nanoseconds> next_budget_at;  // the earliest that a release of any of its processes gets a new one
   ResponseTally responses;
+
+  CodeSketch sketch;
 
   [[nodiscard]] std::span<const ProcessSlot> used_slots() const {
     return std::span(slots).first(std::min<std::size_t>(slots_used, kSlots));

@@ -22,11 +22,9 @@ using nlohmann::json;
 #define COTENANT_FIELDS NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE
 
 static void to_json(json& out, const Profile& profile) {
-  out = {{"speed_at_sms", json::object()},
-         {"bandwidth", profile.usage.bandwidth},
-         {"arithmetic", profile.usage.arithmetic},
-         {"watts", profile.usage.watts},
-         {"host_wait", profile.usage.host_wait}};
+  out = {{"speed_at_sms", json::object()},         {"bandwidth", profile.usage.bandwidth},
+         {"arithmetic", profile.usage.arithmetic}, {"watts", profile.usage.watts},
+         {"host_wait", profile.usage.host_wait},   {"guessed", profile.usage.is_guess}};
   for (const auto& [sms, speed] : profile.speed_at_sms) out["speed_at_sms"][std::to_string(sms)] = speed;
 }
 
@@ -38,6 +36,7 @@ static void from_json(const json& in, Profile& profile) {
   in.at("arithmetic").get_to(profile.usage.arithmetic);
   in.at("watts").get_to(profile.usage.watts);
   in.at("host_wait").get_to(profile.usage.host_wait);
+  in.at("guessed").get_to(profile.usage.is_guess);
 }
 
 // A path is bytes, which JSON cannot hold as they are.

@@ -37,7 +37,7 @@ constexpr const char* kTables = R"(
   CREATE TABLE IF NOT EXISTS runs (id INTEGER PRIMARY KEY AUTOINCREMENT, program, family, work_s);
   CREATE TABLE IF NOT EXISTS profiles (
     id INTEGER PRIMARY KEY AUTOINCREMENT, card_model TEXT, program TEXT, bandwidth REAL, arithmetic REAL, watts REAL,
-    host_wait REAL, UNIQUE (card_model, program));
+    host_wait REAL, guessed, UNIQUE (card_model, program));
   CREATE TABLE IF NOT EXISTS kernels (
     id INTEGER PRIMARY KEY AUTOINCREMENT, card_model, program, records, UNIQUE (card_model, program));
   CREATE TABLE IF NOT EXISTS speeds (

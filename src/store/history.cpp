@@ -39,10 +39,12 @@ const Profile& History::profile(const std::string& card_model, const std::string
   if (const auto known = profiles_.find({card_model, program}); known != profiles_.end()) return known->second;
   Profile profile;
   std::int64_t id = 0;
-  Query(database_,
-        "SELECT id, bandwidth, arithmetic, watts, host_wait FROM profiles WHERE card_model = ? AND program = ?",
-        card_model, program)
-      .next(id, profile.usage.bandwidth, profile.usage.arithmetic, profile.usage.watts, profile.usage.host_wait);
+  Query(
+      database_,
+      "SELECT id, bandwidth, arithmetic, watts, host_wait, guessed FROM profiles WHERE card_model = ? AND program = ?",
+      card_model, program)
+      .next(id, profile.usage.bandwidth, profile.usage.arithmetic, profile.usage.watts, profile.usage.host_wait,
+            profile.usage.is_guess);
   Query speeds(database_, "SELECT sms, speed FROM speeds WHERE profile = ?", id);
   for (int sms = 0; speeds.next(sms);) speeds.read(profile.speed_at_sms[sms]);
   return profiles_[{card_model, program}] = std::move(profile);
@@ -81,11 +83,11 @@ void History::learn_profile(const std::string& card_model, const std::string& pr
   if (profile == Profile{} || profile == this->profile(card_model, program)) return;
   profiles_.erase({card_model, program});
   database_.atomically([&] {
-    const auto id =
-        Query(database_, "REPLACE INTO profiles VALUES (NULL, ?, ?, ?, ?, ?, ?) RETURNING id", card_model, program,
-              profile.usage.bandwidth, profile.usage.arithmetic, profile.usage.watts, profile.usage.host_wait)
-            .all<std::int64_t>()
-            .at(0);
+    const auto id = Query(database_, "REPLACE INTO profiles VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+                          card_model, program, profile.usage.bandwidth, profile.usage.arithmetic, profile.usage.watts,
+                          profile.usage.host_wait, profile.usage.is_guess)
+                        .all<std::int64_t>()
+                        .at(0);
     for (const auto& [sms, speed] : profile.speed_at_sms) {
       Query(database_, "INSERT INTO speeds VALUES (?, ?, ?)", id, sms, speed).run();
     }

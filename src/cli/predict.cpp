@@ -62,7 +62,7 @@ Analysed analyse(const Arguments& arguments, const std::string& prefix, const st
   const model::PtxSource source(file, arguments.list("--nvcc"));
   try {
     const model::Kernel kernel = source.kernel(arguments.text(prefix + "kernel"));
-    return {std::string(kernel.program.function.name), model::analyse(kernel, launch, device)};
+    return {model::source_name(kernel.program.function.name), model::analyse(kernel, launch, device)};
   } catch (const model::PtxError& error) {
     throw UserError(source.label() + ", " + error.what());
   }

@@ -209,7 +209,11 @@ BoundArguments bind_arguments(const Kernel& kernel, const Launch& launch) {
   }
   const std::vector<Parameter>& parameters = kernel.program.parameters;
   const std::size_t given = launch.arguments.size();
-  const auto is_scratch = [&](const Parameter& each) { return each.bytes == 8 && !binder.reads(each); };
+  // Triton reads its scratch memory only to make descriptors for tensor copies.
+  const bool copies_tensors = std::ranges::count(kernel.program.code, Form::tiled, &Instruction::form) > 0;
+  const auto is_scratch = [&](const Parameter& each) {
+    return each.bytes == 8 && !each.is_struct && !each.type.is_real() && (copies_tensors || !binder.reads(each));
+  };
   const bool lacks_only_scratch = function.required_threads != 0 && given <= parameters.size() &&
                                   parameters.size() - given <= kScratchPointers &&
                                   std::all_of(parameters.begin() + given, parameters.end(), is_scratch);
@@ -218,7 +222,7 @@ BoundArguments bind_arguments(const Kernel& kernel, const Launch& launch) {
                                 given < parameters.size() ? "an argument is missing" : "too many arguments",
                                 quoted(function.name), parameters.size(), signature(kernel.program), given));
   }
-  for (std::size_t i = 0; i < given; ++i) binder.bind(i, launch.arguments[i]);
+  for (std::size_t i = 0; i < parameters.size(); ++i) binder.bind(i, i < given ? launch.arguments[i] : "ptr");
   return binder.take();
 }
 

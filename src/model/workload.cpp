@@ -194,6 +194,9 @@ Workload analyse(const Kernel& kernel, const Launch& launch, const DeviceProfile
   if (kernel.program.has_dynamic_shared && launch.dynamic_shared_bytes == 0) {
     workload.assumptions.emplace_back("dynamic shared memory is taken not to limit occupancy; --shared gives its size");
   }
+  if (kernel.is_for_debugging) {
+    workload.assumptions.emplace_back("this PTX is for debugging, so the time may be far off; build it without -G");
+  }
   return workload;
 }
 

@@ -101,6 +101,34 @@ TEST(Caches, ServeARepeatedReadFromL1) {
   EXPECT_EQ(workload.total(&ArrayTraffic::l1_miss_bytes), 256 * 4);
 }
 
+TEST(Data, PassesTheKernelsOwnChecks) {
+  const std::string check = "ld.global.u32 %r3, [%array]; setp.ne.u32 %p1, %r3, 7;";
+  for (const char* failure :
+       {"@%p1 trap;", "@!%p1 bra fine; trap; fine:", "@%p1 bra bad; bra fine; bad: trap; fine:"}) {
+    EXPECT_EQ(body_workload(check + failure + kUpdate, 1, 32, 4).block.global_accesses, 3) << failure;
+  }
+}
+
+TEST(Data, EndsAWaitForAnotherThreadButNotASearch) {
+  const auto looks = [](const std::string& step) {
+    return body_workload("mov.u64 %rd2, %array; again: ld.volatile.global.u32 %r3, [%rd2];" + step +
+                         "setp.ne.u32 %p1, %r3, 7; @%p1 bra again;")
+        .block.global_accesses;
+  };
+  EXPECT_EQ(looks(""), 1);
+  EXPECT_EQ(looks("add.s64 %rd2, %rd2, 4;"), 32);
+}
+
+TEST(Addresses, FollowLaneMasksAndAClustersSharedMemory) {
+  const Workload ranked = body_workload(
+      "mov.u32 %r3, %lanemask_lt; popc.b32 %r4, %r3; mul.wide.u32 %rd0, %r4, 4; add.s64 %rd1, %array, %rd0;"
+      "st.global.u32 [%rd1], %r4;");
+  EXPECT_EQ(ranked.block.global_sectors, 4);
+  const Workload remote = body_workload("cvta.shared.u64 %rd0, tile; mapa.u64 %rd1, %rd0, 1; ld.f32 %f0, [%rd1];");
+  EXPECT_EQ(remote.block.global_accesses, 0);
+  EXPECT_EQ(remote.block.shared_accesses, 1);
+}
+
 TEST(Occupancy, NamesWhatRunsOut) {
   Launch launch = launch_of(1000, 256, {"ptr", "4"});
   const auto occupancy = [&] { return workload_of(kernel_with(kUpdate), launch).occupancy; };

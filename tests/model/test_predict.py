@@ -42,7 +42,8 @@ def test_the_shipped_profile_meets_the_targets_on_the_recorded_times():
 
 
 def test_source_a_program_and_an_older_compiler_agree(tmp_path):
-    (tmp_path / "main.cu").write_text('#include "features.cu"\nint main() {}\n')
+    padding = '__global__ void padding() { asm volatile("// ' + "x" * 1_200_000 + '"); }'  # PTX is often this long
+    (tmp_path / "main.cu").write_text(padding + '\n#include "features.cu"\nint main() {}\n')
     subprocess.run([NVCC, "-arch=sm_90", "-c", "-I", SAMPLES, "main.cu"], cwd=tmp_path, check=True)
     source = answer("main.cu", f"--nvcc=-I{os.path.relpath(SAMPLES, tmp_path)}", *SMOOTH, cwd=tmp_path)
     for other in (tmp_path / "main.o", SAMPLES / "features_nvcc12.ptx"):
@@ -60,6 +61,7 @@ def test_the_report_has_the_breakdown_the_curve_the_pair_and_advice():
     text = run(SAMPLES / "triton_add.ptx", *ADD, "--with", SAMPLES / "features_nvcc12.ptx", *partner).stdout
     for part in ("limited by memory (device memory)", "instruction issue", "SPEED", "WORST IPC", "Move fewer bytes"):
         assert part in text
+    assert "Beside filters::smooth<5>," in text
 
 
 @pytest.mark.parametrize(

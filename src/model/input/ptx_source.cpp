@@ -10,6 +10,7 @@
 #include <memory>
 
 #include "core/descriptor.hpp"
+#include "core/files.hpp"
 #include "core/subprocess.hpp"
 #include "core/text.hpp"
 #include "core/text_file.hpp"
@@ -30,37 +31,28 @@ std::string compile(const std::filesystem::path& source, const std::vector<std::
   Environment environment = helper_environment();
   environment["PATH"] += ":/usr/local/cuda/bin";
   // A shell finds nvcc, runs it in the user's folder, where their -I paths start, and keeps its first error.
-  constexpr const char* kScript = R"(cd "$0" && { errors=$(nvcc "$@" 2>&1 >&3); } 3>&1 && exit
+  constexpr const char* kScript = R"(cd "$0" && errors=$(nvcc "$@" 2>&1) && exit
     printf '%s\n' "$errors" | grep -m1 -e error -e fatal -e 'not found' >&2; exit 1)";
+  // A helper's own output is cut at a length that PTX often passes.
+  const Descriptor file(checked(memfd_create("ptx", MFD_CLOEXEC), "make a file in memory"));
+  const std::string output = "/proc/" + std::to_string(getpid()) + "/fd/" + std::to_string(file.get());
   std::vector<std::string> command = {"/bin/sh", "-c", kScript, std::filesystem::current_path(),
-                                      "-ptx",    "-w", "-o",    "/dev/stdout"};
+                                      "-ptx",    "-w", "-o",    output};
   const auto names_target = [](const std::string& option) {
     return option.starts_with("-arch") || option.starts_with("-gencode") || option.starts_with("--gpu-arch");
   };
   if (std::ranges::none_of(options, names_target)) command.emplace_back("-arch=compute_90a");
   command.insert(command.end(), options.begin(), options.end());
   command.push_back(std::filesystem::absolute(source));
-  HelperResult result = run_helper(command, environment, kCompileLimit);
+  const HelperResult result = run_helper(command, environment, kCompileLimit);
   if (!result.succeeded) {
     throw UserError("cannot compile " + source.string() + ": " + result.complaint +
                     " (nvcc must be on PATH; --nvcc passes it options)");
   }
-  return std::move(result.output);
-}
-
-// "scale<float>" for "void scale<float>(float*, int)".
-std::string source_name(std::string_view symbol) {
-  if (!symbol.starts_with("_Z")) return std::string(symbol);
-  const std::unique_ptr<char, decltype(&std::free)> text(
-      abi::__cxa_demangle(std::string(symbol).c_str(), nullptr, nullptr, nullptr), std::free);
-  if (!text) return std::string(symbol);
-  std::string name = text.get();
-  int depth = 0;
-  while (!name.empty() && (depth > 0 || name.back() == ')')) {
-    depth += int{name.back() == ')'} - int{name.back() == '('};
-    name.pop_back();
+  if (std::filesystem::file_size(output) > kLargestPtx) {
+    throw UserError(source.string() + " compiles to over 64 MiB of PTX; put the kernel in a file of its own");
   }
-  return name.starts_with("void ") ? name.substr(5) : name;
+  return read_to_end(file);
 }
 
 // Higher for a closer match, and 0 for none. A namespace and template arguments may be left out.
@@ -134,6 +126,20 @@ std::vector<std::string> ptx_in_binary(const std::filesystem::path& path) {
 }
 
 }  // namespace
+
+std::string source_name(std::string_view symbol) {
+  if (!symbol.starts_with("_Z")) return std::string(symbol);
+  const std::unique_ptr<char, decltype(&std::free)> text(
+      abi::__cxa_demangle(std::string(symbol).c_str(), nullptr, nullptr, nullptr), std::free);
+  if (!text) return std::string(symbol);
+  std::string name = text.get();
+  int depth = 0;
+  while (!name.empty() && (depth > 0 || name.back() == ')')) {
+    depth += int{name.back() == ')'} - int{name.back() == '('};
+    name.pop_back();
+  }
+  return name.starts_with("void ") ? name.substr(5) : name;
+}
 
 PtxSource::PtxSource(const std::filesystem::path& path, const std::vector<std::string>& nvcc_options)
     : label_("the PTX of " + path.string()), modules_(ptx_in_binary(path)) {

@@ -10,6 +10,9 @@
 
 namespace cotenant::model {
 
+// "scale<float>" for "void scale<float>(float*, int)".
+std::string source_name(std::string_view symbol);
+
 class PtxSource {
  public:
   // Source is compiled by nvcc, with these further options. Throws UserError.

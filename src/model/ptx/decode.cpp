@@ -115,6 +115,7 @@ class Decoder {
     if (has_result) take_results(operand(0));
     take_inputs(has_result ? 1 : 0);
     if (made_.inputs.size() < fewest_inputs) fail("lacks an operand");
+    if (has("mapa")) made_.inputs.resize(1);  // another block's shared memory is taken for this one's
     if (made_.op == Op::move && made_.inputs.size() > 1) made_.op = Op::pack;
     if (made_.op == Op::move && made_.results.size() > 1) made_.op = Op::unpack;
     if (made_.op == Op::to_generic && has("to")) made_.op = Op::from_generic;
@@ -318,6 +319,7 @@ class Decoder {
   }
 
   void ordering() {
+    choose_form({{"trap", Form::trap}});
     if (has("red")) take_results(operand(0));
     const bool waits = !has("warp") && !has("arrive") && !has("proxy") && !(made_.op == Op::fence && has("cta"));
     if (!waits) made_.op = Op::other;

@@ -98,12 +98,14 @@ LoopFacts study_loop(const Kernel& kernel, int index) {
   std::set<Slot> carried;
   bool may_unroll = loop.end - loop.begin == 1;
   bool loads = false;
+  bool acts = false;
   for (int at = loop.begin; at < loop.end; ++at) {
     const BasicBlock& block = kernel.flow.blocks[at];
     for (int i = block.begin; i < block.end; ++i) {
       const Instruction& each = kernel.program.code[i];
       may_unroll &= each.op != Op::no_unroll;
       loads |= each.op == Op::load && each.space != Space::shared;
+      acts |= (each.accesses_memory() && each.op != Op::load) || each.op == Op::barrier;
       for (const Slot slot : each.results) {
         if (kernel.slots[slot].steers && kernel.slots[slot].writers.size() > 1) carried.insert(slot);
       }
@@ -121,6 +123,7 @@ LoopFacts study_loop(const Kernel& kernel, int index) {
     const Instruction& each = kernel.program.code[test];
     facts.is_counted |= !each.type.is_floating() && !kernel.slots[each.results[0]].from_data;
   }
+  facts.polls = facts.tests_data && loads && !acts && carried.empty();
   facts.carried.assign(carried.begin(), carried.end());
   const BasicBlock& head = kernel.flow.blocks[loop.begin];
   if (may_unroll && head.end - head.begin <= kLargestUnrolledLoop * (loads ? 2 : 1)) facts.unrolling = kUnrolling;
@@ -159,7 +162,7 @@ void mark_atomics(Kernel& kernel) {
 }  // namespace
 
 Kernel read_kernel(const Module& module, const Function& function) {
-  Kernel kernel{.program = link_kernel(module, function)};
+  Kernel kernel{.program = link_kernel(module, function), .is_for_debugging = module.is_for_debugging};
   vectorize_shared_accesses(kernel.program);
   kernel.flow = find_flow(kernel.program);
   kernel.slots.resize(kernel.program.slots());
@@ -170,7 +173,9 @@ Kernel read_kernel(const Module& module, const Function& function) {
       note_instruction(kernel, i);
     }
   }
-  for (const Slot slot : {kThreadX, kThreadY, kThreadZ, kLane, kUnknown}) kernel.slots[slot].varies = true;
+  for (const Slot slot :
+       {kThreadX, kThreadY, kThreadZ, kLane, kOwnLane, kLanesBelow, kLanesUpTo, kLanesAbove, kLanesFrom, kUnknown})
+    kernel.slots[slot].varies = true;
   kernel.slots[kUnknown].from_data = true;
 
   // Data is made up from its address, which steers anyway.

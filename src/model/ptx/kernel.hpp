@@ -25,7 +25,8 @@ struct LoopFacts {
   bool has_exit = false;
   bool is_counted = false;  // some test compares integers that do not come from data
   bool tests_data = false;
-  int unrolling = 1;  // what the assembler will add to the compiler's
+  bool polls = false;  // it only reads the same places again, until another thread has written them
+  int unrolling = 1;   // what the assembler will add to the compiler's
 };
 
 struct Kernel {
@@ -34,6 +35,7 @@ struct Kernel {
   std::vector<SlotFacts> slots;
   std::vector<LoopFacts> loops;
   std::vector<int> block_of;  // for each instruction; nowhere if it is unreachable
+  bool is_for_debugging = false;
 };
 
 // Throws PtxError.

@@ -220,14 +220,20 @@ class Linker final : Assembler {
                                                            {"%nclusterid.x", kGridWidth},
                                                            {"%nclusterid.y", kGridHeight},
                                                            {"%nclusterid.z", kGridDepth},
+                                                           {"%dynamic_smem_size", kDynamicSharedBytes},
+                                                           {"%lanemask_eq", kOwnLane},
+                                                           {"%lanemask_lt", kLanesBelow},
+                                                           {"%lanemask_le", kLanesUpTo},
+                                                           {"%lanemask_gt", kLanesAbove},
+                                                           {"%lanemask_ge", kLanesFrom},
                                                            {"_", kDiscard}};
     if (const auto found = known.find(name); found != known.end()) return found->second;
     if (name == "WARP_SZ") return literal(32);
+    if (name == "%envreg1") return literal(1);  // the upper half of the address of a cooperative grid's barrier
     if (name.starts_with("%cluster_n")) return literal(1);
     if (name.starts_with("%cluster_") || !name.starts_with('%')) return literal(0);  // or a function's address
-    for (const char* prefix :
-         {"%clock", "%globaltimer", "%lanemask", "%smid", "%nsmid", "%nwarpid", "%gridid", "%envreg", "%pm",
-          "%dynamic_smem", "%total_smem", "%aggr_smem", "%reserved_smem", "%is_", "%current_"}) {
+    for (const char* prefix : {"%clock", "%globaltimer", "%smid", "%nsmid", "%nwarpid", "%gridid", "%envreg", "%pm",
+                               "%total_smem", "%aggr_smem", "%reserved_smem", "%is_", "%current_"}) {
       if (name.starts_with(prefix)) return kUnknown;
     }
     fail("the register " + quoted(name) + " is not declared");

@@ -212,7 +212,7 @@ Module read_module(std::string_view text) {
       read_number(lexer);
     } else if (lexer.take_if(".target")) {
       do {
-        lexer.expect(Kind::word, "a target");
+        module.is_for_debugging |= lexer.expect(Kind::word, "a target").text == "debug";
       } while (lexer.take_if(","));
     } else if (word == ".file") {
       lexer.skip_line();

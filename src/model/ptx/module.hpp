@@ -71,6 +71,7 @@ struct Function {
 struct Module {
   std::vector<Function> functions;  // those with a body
   std::unordered_map<std::string_view, Variable> variables;
+  bool is_for_debugging = false;
 };
 
 // Both throw PtxError. The text must outlive what they return.

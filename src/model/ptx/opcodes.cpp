@@ -8,7 +8,7 @@ const std::unordered_map<std::string, Meaning>& meanings() {
   static const auto table = [] {
     std::unordered_map<std::string, Meaning> result;
     const std::initializer_list<std::pair<const char*, Meaning>> rows = {
-        {"mov", {Op::move, 1}},
+        {"mov mapa", {Op::move, 1}},
         {"cvt", {Op::convert, 1}},
         {"cvta", {Op::to_generic, 1}},
         {"selp", {Op::select, 3}},
@@ -64,7 +64,7 @@ const std::unordered_map<std::string, Meaning>& meanings() {
         {"nounroll", {Op::no_unroll, 0}},
         {"tex tld4 txq suld sust sured suq", {Op::texture, 0}},
         {"match redux movmatrix", {Op::other_warp_wide, 0}},
-        {"set slct testp cnot sad dp4a dp2a fns bmsk szext isspacep istypep mapa getctarank createpolicy alloca "
+        {"set slct testp cnot sad dp4a dp2a fns bmsk szext isspacep istypep getctarank createpolicy alloca "
          "stacksave stackrestore prefetch prefetchu applypriority discard nanosleep pmevent brkpt setmaxnreg "
          "griddepcontrol tensormap multimem vadd vadd2 vadd4 vsub vsub2 vsub4 vmad vavrg2 vavrg4 vabsdiff vabsdiff2 "
          "vabsdiff4 vmin vmin2 vmin4 vmax vmax2 vmax4 vshl vshr vset vset2 vset4",

@@ -27,6 +27,12 @@ enum Builtin : Slot {
   kGridWidth,
   kGridHeight,
   kGridDepth,
+  kDynamicSharedBytes,
+  kOwnLane,  // these five are masks
+  kLanesBelow,
+  kLanesUpTo,
+  kLanesAbove,
+  kLanesFrom,
   kUnknown,  // a clock, or any other value that the launch does not fix
   kAlways,   // the guard of an instruction that has none
   kDiscard,
@@ -149,7 +155,8 @@ enum class Form : std::uint8_t {
   sum,
   swap_if_equal,  // of an atomic
   to_memory,
-  tiled  // of a bulk copy
+  tiled,  // of a bulk copy
+  trap    // of an exit
 };
 
 struct Instruction {

@@ -60,6 +60,9 @@ std::vector<std::string> AssumedData::notes() const {
       case Assumption::trips:
         say(fmt::format("a loop's count is not known, and is taken to be at most {}; --trips sets that", trips_));
         break;
+      case Assumption::wait:
+        say("a wait for another thread is taken to end at its first look; --trips sets the number of looks");
+        break;
       case Assumption::unseen_call:
         say("a call that is external, indirect or recursive is taken to cost nothing");
         break;

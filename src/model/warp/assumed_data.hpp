@@ -12,7 +12,7 @@ namespace cotenant::model {
 
 inline constexpr std::uint64_t kUsualTrips = 32;
 
-enum class Assumption : std::uint8_t { addresses, branches, trips, unseen_call, texture, tensor_copy };
+enum class Assumption : std::uint8_t { addresses, branches, trips, wait, unseen_call, texture, tensor_copy };
 
 class AssumedData {
  public:

@@ -61,6 +61,15 @@ Evaluator::Evaluator(const Kernel& kernel, const Launch& launch)
     registers_[kBlockWidth + axis].fill(launch.block.sides[axis]);
     registers_[kGridWidth + axis].fill(launch.grid.sides[axis]);
   }
+  registers_[kDynamicSharedBytes].fill(launch.dynamic_shared_bytes);
+  for (int lane = 0; lane < kLanes; ++lane) {
+    const Mask own = Mask{1} << lane;
+    registers_[kOwnLane][lane] = own;
+    registers_[kLanesBelow][lane] = own - 1;
+    registers_[kLanesUpTo][lane] = own | (own - 1);
+    registers_[kLanesAbove][lane] = ~(own | (own - 1));
+    registers_[kLanesFrom][lane] = ~(own - 1);
+  }
   for (const BasicBlock& block : kernel.flow.blocks) {
     std::vector<int>& needed = to_execute_.emplace_back();
     for (int i = block.begin; i < block.end; ++i) {
@@ -127,8 +136,8 @@ void Evaluator::run_loop(int index) {
   if (waiting_in(loop) == 0) return;
   if (!facts.has_exit) throw PtxError(loop.line, "this loop is endless: nothing leads out of it");
   const bool is_capped = !facts.is_counted && (facts.tests_data || launch_.trips);
-  if (is_capped) data_.note(Assumption::trips, loop.line);
-  const std::uint64_t cap = is_capped ? launch_.trips.value_or(kUsualTrips) : ~std::uint64_t{0};
+  if (is_capped) data_.note(facts.polls ? Assumption::wait : Assumption::trips, loop.line);
+  const std::uint64_t cap = is_capped ? launch_.trips.value_or(facts.polls ? 1 : kUsualTrips) : ~std::uint64_t{0};
 
   LoopWatch watch(kernel_, facts);
   std::vector<std::size_t> starts;  // each iteration's first visit
@@ -191,12 +200,23 @@ void Evaluator::run_block(int index) {
   leave(index, lanes);
 }
 
+bool Evaluator::is_trap(int block) const {
+  if (block == kNowhere) return false;
+  const Instruction& last = kernel_.program.code[kernel_.flow.blocks[block].end - 1];
+  return last.form == Form::trap && last.guard == kAlways;
+}
+
 void Evaluator::leave(int index, Mask lanes) {
   const BasicBlock& block = kernel_.flow.blocks[index];
   const Instruction& last = kernel_.program.code[block.end - 1];
   Mask taken = block.ends_in_jump ? guarded(last, lanes) : 0;
   if (block.ends_in_jump && last.guard != kAlways) {
-    if (kernel_.slots[last.guard].from_data) data_.note(Assumption::branches, last.line);
+    if (kernel_.slots[last.guard].from_data) {
+      data_.note(Assumption::branches, last.line);
+      // The made-up data would fail the kernel's own checks, which real data passes.
+      if (last.form == Form::trap || is_trap(block.taken)) taken = 0;
+      if (is_trap(block.next)) taken = lanes;
+    }
     if (loop_to_leave_ != kNowhere) {
       const Loop& loop = kernel_.flow.loops[loop_to_leave_];
       if (loop.contains(block.taken) != loop.contains(block.next)) taken = loop.contains(block.taken) ? 0 : lanes;

@@ -30,6 +30,7 @@ class Evaluator {
   void invent_results(const Instruction& each, Mask lanes, const Lanes& addresses);
   void reweigh(std::size_t first_visit, double factor);
   [[nodiscard]] Mask guarded(const Instruction& each, Mask lanes) const;
+  [[nodiscard]] bool is_trap(int block) const;
   [[nodiscard]] Mask waiting_in(const Loop& loop) const;
 
   const Kernel& kernel_;

@@ -40,7 +40,7 @@ Sketcher::Example Sketcher::example_of(const Call& call) {
   std::shared_ptr<const std::string> packed_ptx = catalog_.packed_ptx_of(request.function);
   if (!packed_ptx) return example;
 
-  CUfunction function = catalog_.loaded(request.function);
+  CUfunction function = KernelCatalog::loaded(request.function);
   const std::vector<twins::Parameter> parameters = twins::parameters_of(function);
   const std::vector<void*> values = request.arguments(parameters);
   const std::size_t bytes = parameters.empty() ? 0 : parameters.back().offset + parameters.back().size;

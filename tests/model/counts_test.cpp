@@ -102,11 +102,13 @@ TEST(Caches, ServeARepeatedReadFromL1) {
 }
 
 TEST(Data, PassesTheKernelsOwnChecks) {
-  const std::string check = "ld.global.u32 %r3, [%array]; setp.ne.u32 %p1, %r3, 7;";
-  for (const char* failure :
-       {"@%p1 trap;", "@!%p1 bra fine; trap; fine:", "@%p1 bra bad; bra fine; bad: trap; fine:"}) {
-    EXPECT_EQ(body_workload(check + failure + kUpdate, 1, 32, 4).block.global_accesses, 3) << failure;
-  }
+  const auto accesses = [](const std::string& failure) {
+    const std::string check = "ld.global.u32 %r3, [%array]; setp.ne.u32 %p1, %r3, 7;";
+    return body_workload(check + failure + kUpdate, 1, 32, 4).block.global_accesses;
+  };
+  EXPECT_EQ(accesses("@%p1 trap;"), 3);
+  EXPECT_EQ(accesses("@!%p1 bra fine; trap; fine:"), 3);
+  EXPECT_EQ(accesses("@%p1 bra bad; bra fine; bad: trap; fine:"), 3);
 }
 
 TEST(Data, EndsAWaitForAnotherThreadButNotASearch) {

@@ -26,7 +26,7 @@ void print_responses(const ResponseTimes& all, std::optional<double> deadline_ms
              std::to_string(all.overruns) + " over budget");
 }
 
-void print_twins(const Explanation::Twins& twins) {
+void print_twins(const TwinCounts& twins) {
   using std::to_string;
   print_line("  Kernels rewritten: " + to_string(twins.rewritten_kernels) +
              "; their launches: " + to_string(twins.launches) + "; stops in mid-kernel: " + to_string(twins.stops));

@@ -7,7 +7,3 @@ add_library(cotenant_daemon STATIC ${sources} ${metrics})
 set_source_files_properties(metrics/endpoint.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(cotenant_daemon PUBLIC cotenant_policy cotenant_protocol cotenant_device cotenant_store
                                       PRIVATE Boost::headers)
-if(COTENANT_SANITIZE STREQUAL "thread")
-  # Asio's fences are invisible to the sanitizer, and its locks are not.
-  set_source_files_properties(server.cpp metrics/endpoint.cpp PROPERTIES COMPILE_OPTIONS -Wno-tsan)
-endif()

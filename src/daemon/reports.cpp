@@ -19,8 +19,8 @@ std::string word_on_retuning(const Job& job, const JobShare& share) {
   return "Its cuBLAS or cuDNN kernels were chosen for the whole card; --retune may be faster, if rounding may vary.";
 }
 
-Explanation::Twins twins_in(const TwinReport& report) {
-  Explanation::Twins twins{report.rewritten_kernels, report.unrewritten_kernels, report.launches, report.stops};
+TwinCounts twins_in(const TwinReport& report) {
+  TwinCounts twins{report.rewritten_kernels, report.unrewritten_kernels, report.launches, report.stops};
   for (const auto& [kernel, reason] : report.unrewritten())
     twins.unrewritten.push_back({printable(kernel), printable(reason)});
   return twins;

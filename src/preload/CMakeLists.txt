@@ -19,6 +19,8 @@ if(NOT COTENANT_SANITIZE)
   set_property(TARGET cotenant_preload PROPERTY INTERPROCEDURAL_OPTIMIZATION ON)
   target_sources(cotenant_preload PRIVATE find_object.cpp)
   target_link_options(cotenant_preload PRIVATE -static-libstdc++ -static-libgcc LINKER:--no-undefined)
+else()
+  target_compile_options(cotenant_preload PRIVATE -fno-sanitize=function)  # a call is passed on as plain words
 endif()
 set_property(TARGET cotenant_preload PROPERTY LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 

@@ -85,7 +85,7 @@ COTENANT_FIELDS(JobPage, list, next)
 COTENANT_FIELDS(Receipt, first, last)
 COTENANT_FIELDS(Tally, queued, running, done, failed, cancelled)
 COTENANT_FIELDS(UnrewrittenKernel, kernel, reason)
-COTENANT_FIELDS(Explanation::Twins, rewritten_kernels, unrewritten_kernels, launches, stops, unrewritten)
+COTENANT_FIELDS(TwinCounts, rewritten_kernels, unrewritten_kernels, launches, stops, unrewritten)
 COTENANT_FIELDS(Explanation::Job, id, name, sms, reason, speed, profile, workload_class, retuned_calls, deadline_ms,
                 responses, twins)
 COTENANT_FIELDS(Explanation::Trial, sms, speeds, chosen)

@@ -134,14 +134,15 @@ struct JobLog {
   std::string path;    // of a file that only the owner can read, and that is missing until the job has started
 };
 
+struct TwinCounts {
+  std::uint64_t rewritten_kernels = 0;
+  std::uint64_t unrewritten_kernels = 0;
+  std::uint64_t launches = 0;
+  std::uint64_t stops = 0;
+  std::vector<UnrewrittenKernel> unrewritten;
+};
+
 struct Explanation {
-  struct Twins {
-    std::uint64_t rewritten_kernels = 0;
-    std::uint64_t unrewritten_kernels = 0;
-    std::uint64_t launches = 0;
-    std::uint64_t stops = 0;
-    std::vector<UnrewrittenKernel> unrewritten;
-  };
   struct Job {
     JobId id = 0;
     std::string name;
@@ -153,7 +154,7 @@ struct Explanation {
     std::uint64_t retuned_calls = 0;
     std::optional<double> deadline_ms;
     std::optional<ResponseTimes> responses;
-    std::optional<Twins> twins;  // of a running job with --preemptible
+    std::optional<TwinCounts> twins;  // of a running job with --preemptible
   };
   struct Trial {
     std::vector<int> sms;

@@ -12,17 +12,11 @@ set_target_properties(mig_nvml PROPERTIES OUTPUT_NAME nvidia-ml SOVERSION 1
                                           LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/mig)
 add_dependencies(system_workload mig_nvml)
 
-# A sanitized preload library needs its runtime loaded first, even into a shell.
-if(COTENANT_SANITIZE MATCHES "^(a|t)(ddress|hread)")
-  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=lib${CMAKE_MATCH_1}san.so
-                  OUTPUT_VARIABLE sanitizer_runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
-endif()
-
 file(GLOB tests CONFIGURE_DEPENDS *_test.cpp)
 add_executable(system_tests command.cpp machine.cpp report.cpp ${tests})
 target_link_libraries(system_tests PRIVATE cotenant_store nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
 target_compile_definitions(system_tests PRIVATE BUILD_FOLDER="${PROJECT_BINARY_DIR}" SOURCE_FOLDER="${PROJECT_SOURCE_DIR}"
-                                                SANITIZER_RUNTIME="${sanitizer_runtime}")
+                                                SANITIZER_RUNTIME="${SANITIZER_RUNTIME}")
 add_dependencies(system_tests cotenant cotenant_preload emulator system_workload preload_tests_puppet preemptible_program)
 
 add_subdirectory(retune)

@@ -6,6 +6,7 @@
 
 #include "cli/command.hpp"
 #include "cli/output.hpp"
+#include "core/files.hpp"
 #include "protocol/client.hpp"
 
 namespace cotenant::cli {
@@ -23,9 +24,7 @@ Descriptor open_log(const std::string& path) {
 void copy_new_output(const Descriptor& log) {
   std::array<char, 65536> buffer{};
   while (const ssize_t count = checked(read(log.get(), buffer.data(), buffer.size()), "read the log")) {
-    for (std::string_view rest(buffer.data(), count); !rest.empty();) {
-      rest.remove_prefix(checked(write(STDOUT_FILENO, rest.data(), rest.size()), "write the log out"));
-    }
+    write_all(STDOUT_FILENO, std::string_view(buffer.data(), count), "write the log out");
   }
 }
 

@@ -19,6 +19,10 @@ std::string read_to_end(const Descriptor& file) {
   return text;
 }
 
+void write_all(int file, std::string_view bytes, const std::string& action) {
+  while (!bytes.empty()) bytes.remove_prefix(checked(write(file, bytes.data(), bytes.size()), action));
+}
+
 Descriptor open_to_read(const std::filesystem::path& path, int flags) {
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC | flags);
   if (file < 0 && (errno == EMFILE || errno == ENFILE)) checked(file, "open a file");
@@ -34,7 +38,7 @@ void replace_file(const std::filesystem::path& path, std::string_view text) {
   const std::string draft = path.string() + ".new";
   const Descriptor file(
       checked(open(draft.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR), "create " + draft));
-  while (!text.empty()) text.remove_prefix(checked(write(file.get(), text.data(), text.size()), "write " + draft));
+  write_all(file.get(), text, "write " + draft);
   std::filesystem::rename(draft, path);
 }
 

@@ -9,6 +9,8 @@
 namespace cotenant {
 
 std::string read_to_end(const Descriptor& file);
+// Throws std::system_error, whose message begins "cannot `action`".
+void write_all(int file, std::string_view bytes, const std::string& action);
 
 // Both are empty if the file cannot be read. They throw for want of a descriptor, which says nothing of the file.
 Descriptor open_to_read(const std::filesystem::path& path, int flags = 0);

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 
+#include "core/files.hpp"
 #include "core/subprocess.hpp"
 #include "core/text.hpp"
 #include "daemon/job_files.hpp"
@@ -99,10 +100,7 @@ void Launcher::send_order(const Job& job, const std::string& order, Descriptor l
        line = std::make_shared<Descriptor>(std::move(line))] {
         if (server) server->ensure_running();
         database.flush();
-        for (std::string_view rest = order; !rest.empty();) {
-          rest.remove_prefix(
-              checked(send(line->get(), rest.data(), rest.size(), MSG_NOSIGNAL), "reach a job's runner"));
-        }
+        write_all(line->get(), order, "reach a job's runner");
         *line = Descriptor();
       },
       [this, user = job.record.user](const EventLoop::Failure& failure) {

@@ -11,6 +11,7 @@
 #include "cli/output.hpp"
 #include "cli/report/moment.hpp"
 #include "cli/report/summary.hpp"
+#include "core/files.hpp"
 #include "core/job_record.hpp"
 #include "core/quantities.hpp"
 #include "protocol/client.hpp"
@@ -68,15 +69,14 @@ void write_page(const std::string& path, std::string_view page) {
     std::ifstream(path) >> std::setw(16) >> start;
     if (!start.empty() && start != "<!doctype") throw UserError(path + " is not a page; choose another --output");
   }
-  const Descriptor file(path == "-" ? dup(STDOUT_FILENO)
-                                    : open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, S_IRUSR | S_IWUSR));
-  while (!page.empty()) {
-    const ssize_t count = file ? write(file.get(), page.data(), page.size()) : -1;
-    if (count < 0) {
-      throw UserError("cannot write " + path + " (" + std::generic_category().message(errno) +
-                      "); choose another --output");
-    }
-    page.remove_prefix(count);
+  try {
+    constexpr int kFlags = O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC;
+    const std::string action = "write " + path;
+    const Descriptor file(
+        checked(path == "-" ? dup(STDOUT_FILENO) : open(path.c_str(), kFlags, S_IRUSR | S_IWUSR), action));
+    write_all(file.get(), page, action);
+  } catch (const std::system_error& error) {
+    throw UserError("cannot write " + path + " (" + error.code().message() + "); choose another --output");
   }
 }
 

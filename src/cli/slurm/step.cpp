@@ -11,6 +11,7 @@
 #include "cli/slurm/hooks.hpp"
 #include "cli/slurm/inside.hpp"
 #include "cli/slurm/step_guard.hpp"
+#include "core/files.hpp"
 #include "core/text.hpp"
 #include "protocol/block_file.hpp"
 
@@ -36,9 +37,7 @@ void send(const std::vector<std::string>& strings) {
   std::string bytes;
   for (const std::string& each : strings) bytes.append(each).push_back('\0');
   bytes.push_back('\0');
-  for (std::string_view rest = bytes; !rest.empty();) {
-    rest.remove_prefix(checked(write(STDIN_FILENO, rest.data(), rest.size()), "answer Slurm's plugin"));
-  }
+  write_all(STDIN_FILENO, bytes, "answer Slurm's plugin");
 }
 
 std::vector<std::string> changes(const Environment& before, const Environment& after) {

@@ -11,26 +11,45 @@
 #include <csignal>
 
 #include "core/error.hpp"
+#include "core/files.hpp"
 
 namespace cotenant::cli {
 namespace {
 
-// Returns how much it read. What a full disk refuses is dropped, so that the job goes on.
-ssize_t relay_some(const Descriptor& output) {
-  std::array<char, 65536> buffer;
-  const ssize_t count = read(output.get(), buffer.data(), buffer.size());
-  for (ssize_t done = 0, written = 1; done < count && written > 0; done += written) {
-    written = write(STDOUT_FILENO, buffer.data() + done, count - done);
-  }
-  return count;
-}
+class Copier {
+ public:
+  explicit Copier(const Descriptor& output) : output_(output) {}
 
-// Bounded, since a process that the job left may write for ever.
-void catch_up(const Descriptor& output) {
-  int waiting = 0;
-  ioctl(output.get(), FIONREAD, &waiting);
-  for (ssize_t count = 1; waiting > 0 && count > 0; waiting -= static_cast<int>(count)) count = relay_some(output);
-}
+  // Returns how much it read. What a full disk refuses is dropped, so that the job goes on.
+  ssize_t copy_some() {
+    std::array<char, 65536> buffer;
+    const ssize_t count = read(output_.get(), buffer.data(), buffer.size());
+    if (count > 0) append(std::string_view(buffer.data(), count));
+    return count;
+  }
+
+  // Bounded, since a process that the job left may write for ever.
+  void catch_up() {
+    int waiting = 0;
+    ioctl(output_.get(), FIONREAD, &waiting);
+    for (ssize_t count = 1; waiting > 0 && count > 0; waiting -= static_cast<int>(count)) count = copy_some();
+    append("");
+  }
+
+ private:
+  void append(std::string_view bytes) {
+    try {
+      write_all(STDOUT_FILENO, notice_of_gap_, "write the log");
+      notice_of_gap_.clear();
+      write_all(STDOUT_FILENO, bytes, "write the log");
+    } catch (const std::system_error& error) {
+      notice_of_gap_ = "\ncotenant: some output is missing here (" + error.code().message() + ")\n";
+    }
+  }
+
+  const Descriptor& output_;
+  std::string notice_of_gap_;
+};
 
 [[noreturn]] void relay(const Descriptor& output, Descriptor line) {
   sigset_t all;
@@ -38,13 +57,14 @@ void catch_up(const Descriptor& output) {
   sigprocmask(SIG_BLOCK, &all, nullptr);
   setsid();
   prctl(PR_SET_NAME, "job-log");  // so that `killall cotenant` spares it, as it does the job
+  Copier copier(output);
   while (true) {
     std::array<pollfd, 2> events = {{{.fd = output.get(), .events = POLLIN}, {.fd = line.get(), .events = POLLIN}}};
     poll(events.data(), events.size(), -1);
     if (events[1].revents != 0) {
-      catch_up(output);
+      copier.catch_up();
       line = Descriptor();
-    } else if (events[0].revents != 0 && relay_some(output) == 0) {
+    } else if (events[0].revents != 0 && copier.copy_some() == 0) {
       _exit(0);
     }
   }

@@ -58,6 +58,12 @@ Descriptor open_job_log(const Folders& folders, const JobRecord& record) {
   if (record.attempts == 1) fs::remove(path);
   Descriptor log(checked(open(path.c_str(), kAppend | O_CREAT, S_IRUSR | S_IWUSR), "open " + path.string()));
   checked(fcntl(log.get(), F_SETFL, O_APPEND), "set up " + path.string());
+  // On a full disk the job would run and all its output be lost. Some file systems cannot reserve room.
+  constexpr off_t kFirstOutput = 4096;
+  if (fallocate(log.get(), FALLOC_FL_KEEP_SIZE, lseek(log.get(), 0, SEEK_END), kFirstOutput) != 0 &&
+      (errno == ENOSPC || errno == EDQUOT)) {
+    checked(-1, "make room for " + path.string());
+  }
   hand_over(path, record.user);
   return log;
 }

@@ -32,7 +32,7 @@ void Outsiders::refresh(std::function<void()> then) {
 }
 
 Outsiders::Sighting Outsiders::look_at(ManagedCard& device) {
-  Sighting sighting{&device, read_card(device.card.uuid).used_bytes};
+  Sighting sighting{&device, read_used_bytes(device.card.uuid)};
   for (const auto& [pid, bytes] : gpu_processes(device.card.uuid)) {
     const auto owner = owner_of(pid);
     sighting.processes[pid] = {pid, find_process(pid).value_or(Process()).name, owner ? user_name(*owner) : "",

@@ -3,22 +3,34 @@
 #include "device/nvml.hpp"
 
 namespace cotenant {
+namespace {
 
-CardReading read_card(const std::string& uuid) {
-  CardReading reading;
+template <class Query>
+bool ask_card(const std::string& uuid, Query query) {
   try {
     static const Nvml nvml;
-    nvmlDevice_t device = nullptr;
-    nvmlMemory_v2_t memory{.version = nvmlMemory_v2};  // the first version counts what the driver reserves as used
-    unsigned milliwatts = 0;
-    nvml.check(COTENANT_NVML(nvml, nvmlDeviceGetHandleByUUID, uuid.c_str(), &device));
-    if (COTENANT_NVML(nvml, nvmlDeviceGetMemoryInfo_v2, device, &memory) == NVML_SUCCESS)
-      reading.used_bytes = memory.used;
-    if (COTENANT_NVML(nvml, nvmlDeviceGetPowerUsage, device, &milliwatts) == NVML_SUCCESS)
-      reading.watts = milliwatts / 1e3;
-  } catch (const UserError&) {  // NOLINT(bugprone-empty-catch): the figures stay unknown
+    return query(nvml, nvml.device(uuid)) == NVML_SUCCESS;
+  } catch (const UserError&) {
+    return false;
   }
-  return reading;
+}
+
+}  // namespace
+
+std::optional<std::uint64_t> read_used_bytes(const std::string& uuid) {
+  nvmlMemory_v2_t memory{.version = nvmlMemory_v2};  // the first version counts what the driver reserves as used
+  const bool is_known = ask_card(uuid, [&memory](const Nvml& nvml, nvmlDevice_t device) {
+    return COTENANT_NVML(nvml, nvmlDeviceGetMemoryInfo_v2, device, &memory);
+  });
+  return is_known ? std::optional(memory.used) : std::nullopt;
+}
+
+std::optional<double> read_watts(const std::string& uuid) {
+  unsigned milliwatts = 0;
+  const bool is_known = ask_card(uuid, [&milliwatts](const Nvml& nvml, nvmlDevice_t device) {
+    return COTENANT_NVML(nvml, nvmlDeviceGetPowerUsage, device, &milliwatts);
+  });
+  return is_known ? std::optional(milliwatts / 1e3) : std::nullopt;
 }
 
 }  // namespace cotenant

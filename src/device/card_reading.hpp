@@ -1,3 +1,4 @@
+// What nvidia-smi would show of a card or a MIG instance. A figure is empty if NVML will not give it.
 #pragma once
 
 #include <cstdint>
@@ -6,12 +7,7 @@
 
 namespace cotenant {
 
-// What nvidia-smi would show of a card or a MIG instance. A figure is empty if NVML will not give it.
-struct CardReading {
-  std::optional<std::uint64_t> used_bytes;
-  std::optional<double> watts;
-};
-
-CardReading read_card(const std::string& uuid);
+std::optional<std::uint64_t> read_used_bytes(const std::string& uuid);
+std::optional<double> read_watts(const std::string& uuid);
 
 }  // namespace cotenant

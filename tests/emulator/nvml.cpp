@@ -15,7 +15,7 @@ struct nvmlDevice_st {};
 
 // Use of a card: seconds of it up to `time`, or fractions of it.
 struct nvmlGpmSample_st {
-  double time = 0, busy = 0, sms = 0, fp32 = 0, tensor = 0, memory = 0;
+  double time = 0, busy = 0, sms = 0, fp32 = 0, tensor = 0, memory = 0, watts = 0;
 
   void add(const emulator::Activity& activity) {
     busy += activity.busy;
@@ -23,6 +23,7 @@ struct nvmlGpmSample_st {
     fp32 += activity.fp32;
     tensor += activity.tensor;
     memory += activity.memory;
+    watts += activity.watts;
   }
 };
 
@@ -31,11 +32,8 @@ namespace {
 
 using Use = nvmlGpmSample_st;
 
-constexpr unsigned kPowerLimitMilliwatts = 700'000;
+constexpr unsigned kPowerLimitMilliwatts = 1000 * kPowerLimitWatts;
 constexpr unsigned kMemoryMhz = 2619;
-constexpr double kIdleWatts = 80;
-constexpr double kArithmeticWatts = 620;
-constexpr double kMemoryWatts = 440;
 
 std::array<nvmlDevice_st, kMaxCards> devices;
 std::atomic<int> initializations;
@@ -81,9 +79,7 @@ Use use_so_far(int card) {
   return use;
 }
 
-double joules(const Use& use) {
-  return kIdleWatts * use.time + kArithmeticWatts * (use.fp32 + use.tensor) + kMemoryWatts * use.memory;
-}
+double joules(const Use& use) { return kIdleWatts * use.time + use.watts; }
 
 double joules_so_far(int card) {
   const ClockState& clock = state().card(card).clock;

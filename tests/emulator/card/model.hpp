@@ -18,6 +18,12 @@ inline constexpr std::uint64_t kMemoryBytes = std::uint64_t{80} << 30;
 inline constexpr double kBytesPerSecond = 3e12;
 inline constexpr int kSmsThatSaturateMemory = 32;
 
+inline constexpr double kPowerLimitWatts = 700;
+inline constexpr double kIdleWatts = 80;
+
+// What these fractions of a card's units would draw above idle, if it had no power limit.
+constexpr double wanted_watts(double arithmetic, double memory) { return 620 * arithmetic + 440 * memory; }
+
 // One bit for each pair of SMs, the smallest unit that a split gives.
 using SmSet = __uint128_t;
 inline constexpr int kSmsPerBit = 2;

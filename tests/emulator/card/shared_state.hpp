@@ -20,6 +20,7 @@ namespace emulator {
 // Seconds of full use when summed over time; fractions of the card when taken at one moment.
 struct Activity {
   std::atomic<double> busy, sms, fp32, tensor, memory;
+  std::atomic<double> watts;  // above idle, after the power limit; joules when summed
 };
 
 // One process on one card.

@@ -147,10 +147,13 @@ void Timeline::update_durations() {
     client->publish(loads);
     if (kernels.empty()) continue;
     int busy_clients = 0;
+    double others_watts = 0;
     for (const Client* other : state_.clients()) {
       if (other->card != client->card || other->load_count == 0) continue;
       ++busy_clients;
-      if (other != client) other->append_loads(loads);
+      if (other == client) continue;
+      other->append_loads(loads);
+      others_watts += wanted_watts(other->activity.fp32 + other->activity.tensor, other->activity.memory);
     }
     double sms = 0;
     double fp32 = 0;
@@ -168,6 +171,9 @@ void Timeline::update_durations() {
     client->activity.fp32 = fp32;
     client->activity.tensor = tensor;
     client->activity.memory = memory;
+    constexpr double kSpareWatts = kPowerLimitWatts - kIdleWatts;
+    const double watts = wanted_watts(fp32 + tensor, memory);
+    client->activity.watts = watts * kSpareWatts / std::max(kSpareWatts, watts + others_watts);
   }
 }
 
@@ -182,7 +188,8 @@ void Timeline::progress(double seconds) {
   for (const Client* client : clients_) {
     if (client->load_count == 0) continue;
     Activity& total = state_.card(client->card).total;
-    for (const auto field : {&Activity::busy, &Activity::sms, &Activity::fp32, &Activity::tensor, &Activity::memory}) {
+    for (const auto field :
+         {&Activity::busy, &Activity::sms, &Activity::fp32, &Activity::tensor, &Activity::memory, &Activity::watts}) {
       total.*field += client->activity.*field * seconds;
     }
   }

@@ -3,12 +3,23 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 namespace cotenant::preload {
 
-// A file that the clients of one MPS server all map, in which each has a seat for as long as it lives.
+// One of the numbered places that the clients of one MPS server share. The lock on one byte of a file is the claim, and
+// ends with the process.
+struct SeatClaim {
+  int file = -1;  // stays open
+  std::uint32_t index = 0;
+
+  // Empty if the process has no MPS server, or every seat is taken.
+  static std::optional<SeatClaim> make(const char* name, std::uint32_t seats);
+};
+
+// A seat in a file that those clients all map.
 struct BoardSeat {
-  void* memory = nullptr;  // null if the process has no MPS server, or every seat is taken
+  void* memory = nullptr;  // null if there is none to be had
   std::uint32_t index = 0;
 
   static BoardSeat take(const char* name, std::size_t bytes, std::uint32_t seats);

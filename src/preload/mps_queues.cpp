@@ -1,12 +1,11 @@
 #include "preload/mps_queues.hpp"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <atomic>
 #include <cstdlib>
-#include <string>
 
+#include "preload/board_file.hpp"
 #include "preload/job_link.hpp"
 
 namespace cotenant::preload {
@@ -24,13 +23,7 @@ void claim_queues() {
   // NOLINTEND(concurrency-mt-unsafe)
   if (queues == nullptr || pipes == nullptr || std::string_view(queues) != kPreferredQueues) return;
   if (claimed_by.exchange(getpid()) == getpid()) return;
-
-  // Stays open: the lock on one of its bytes is the claim, and ends with the process.
-  const int file = open((std::string(pipes) + "/cotenant-queues").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-  for (int byte = 0; byte < kClientsWithFourQueues; ++byte) {
-    if (try_lock_byte(file, byte)) return;
-  }
-  if (file >= 0) close(file);
+  if (SeatClaim::make("cotenant-queues", kClientsWithFourQueues)) return;
   queues[0] = '2';  // in place, since setenv is not safe beside the program's threads
 }
 

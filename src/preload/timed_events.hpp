@@ -1,6 +1,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <optional>
 #include <vector>
 
 #include "preload/driver.hpp"
@@ -34,13 +35,15 @@ class TimedEvents {
     spare_.clear();
   }
 
-  // Zero if the driver cannot tell.
-  static double nanoseconds_between(CUevent from, CUevent to) {
+  static std::optional<double> elapsed_ns(CUevent from, CUevent to) {
     float milliseconds = 0;
     // The first version, which drivers before CUDA 12.8 have too.
-    DRIVER_VERSION_OF(cuEventElapsedTime, decltype(&cuEventElapsedTime))(&milliseconds, from, to);
-    return 1e6 * milliseconds;
+    const auto elapsed = DRIVER_VERSION_OF(cuEventElapsedTime, decltype(&cuEventElapsedTime));
+    return elapsed(&milliseconds, from, to) == CUDA_SUCCESS ? std::optional(1e6 * milliseconds) : std::nullopt;
   }
+
+  // Zero if the driver cannot tell.
+  static double nanoseconds_between(CUevent from, CUevent to) { return elapsed_ns(from, to).value_or(0); }
 
  private:
   std::vector<CUevent> spare_;

@@ -29,18 +29,6 @@ std::uint64_t Tracer::announce(const Work& work) {
   return key;
 }
 
-CUevent Tracer::take_event(CUcontext primary) {
-  CUevent event = nullptr;
-  if (spare_events_.empty()) {
-    const ContextScope scope(primary);
-    DRIVER(cuEventCreate)(&event, CU_EVENT_DEFAULT);
-    return event;
-  }
-  event = spare_events_.back();
-  spare_events_.pop_back();
-  return event;
-}
-
 Tracer::Span Tracer::begin(const Launch& launch, CUstream stream, CUcontext primary) {
   Span span{.kernel = {.name = announce(launch.work),
                        .threads = launch.work.size,
@@ -57,8 +45,8 @@ Tracer::Span Tracer::begin(const Launch& launch, CUstream stream, CUcontext prim
     ++buffer_.untraced;
     return {};
   }
-  span.began = take_event(primary);
-  span.ended = take_event(primary);
+  span.began = events_.take(primary);
+  span.ended = events_.take(primary);
   lock.unlock();
   span.kernel.launched_ns = TraceBuffer::now_ns();
   if (span.began != nullptr) DRIVER(cuEventRecord)(span.began, stream);
@@ -74,9 +62,7 @@ void Tracer::end(const Span& span, CUstream stream, bool was_launched) {
     ++buffer_.in_flight;
     return;
   }
-  for (CUevent event : {span.began, span.ended}) {
-    if (event != nullptr) spare_events_.push_back(event);
-  }
+  events_.recycle({span.began, span.ended});
 }
 
 bool Tracer::tend() {
@@ -92,9 +78,7 @@ bool Tracer::tend() {
     lock.lock();
     pending_.pop_front();
     --buffer_.in_flight;
-    spare_events_.push_back(oldest.began);
-    if (previous_end_ != nullptr) spare_events_.push_back(previous_end_);
-    previous_end_ = oldest.ended;
+    events_.recycle({oldest.began, std::exchange(previous_end_, oldest.ended)});
   }
   if (!is_on_) release_events();
   return is_on_;
@@ -102,15 +86,9 @@ bool Tracer::tend() {
 
 // Each kernel is placed from the one before, since the driver gives only intervals, and those in single precision.
 void Tracer::publish(Span& span) {
-  const auto interval = [](CUevent from, CUevent to) -> std::optional<std::int64_t> {
-    float milliseconds = 0;
-    const auto elapsed = DRIVER_VERSION_OF(cuEventElapsedTime, decltype(&cuEventElapsedTime));
-    if (elapsed(&milliseconds, from, to) != CUDA_SUCCESS) return std::nullopt;
-    return static_cast<std::int64_t>(1e6 * milliseconds);
-  };
-  const std::optional<std::int64_t> length = interval(span.began, span.ended);
-  const std::optional<std::int64_t> since =
-      previous_end_ != nullptr ? interval(previous_end_, span.ended) : std::nullopt;
+  const std::optional<std::int64_t> length(TimedEvents::elapsed_ns(span.began, span.ended));
+  const std::optional<std::int64_t> since(previous_end_ != nullptr ? TimedEvents::elapsed_ns(previous_end_, span.ended)
+                                                                   : std::nullopt);
   TracedKernel& kernel = span.kernel;
   kernel.seen_ns = TraceBuffer::now_ns();
   kernel.pid = since ? previous_.pid : getpid();
@@ -122,15 +100,14 @@ void Tracer::publish(Span& span) {
 }
 
 void Tracer::release_events() {
-  if (previous_end_ != nullptr) spare_events_.push_back(std::exchange(previous_end_, nullptr));
-  for (CUevent event : spare_events_) DRIVER(cuEventDestroy)(event);
-  spare_events_.clear();
+  events_.recycle({std::exchange(previous_end_, nullptr)});
+  events_.destroy();
 }
 
 void Tracer::clear() {
   tend();
   const std::scoped_lock lock(collector_mutex_, mutex_);
-  for (const Span& span : pending_) spare_events_.insert(spare_events_.end(), {span.began, span.ended});
+  for (const Span& span : pending_) events_.recycle({span.began, span.ended});
   buffer_.in_flight -= pending_.size();
   pending_.clear();
   release_events();

@@ -7,11 +7,11 @@
 #include <deque>
 #include <mutex>
 #include <unordered_set>
-#include <vector>
 
 #include "preload/job_link.hpp"
 #include "preload/kernel_catalog.hpp"
 #include "preload/kernel_weights.hpp"
+#include "preload/timed_events.hpp"
 
 namespace cotenant::preload {
 
@@ -46,7 +46,6 @@ class Tracer {
 
  private:
   [[nodiscard]] std::uint64_t announce(const Work& work);
-  [[nodiscard]] CUevent take_event(CUcontext primary);
   void publish(Span& span);
   void release_events();
 
@@ -62,7 +61,7 @@ class Tracer {
   std::mutex mutex_;
   std::uint32_t readers_ = 0;
   std::unordered_set<std::uint64_t> announced_;
-  std::vector<CUevent> spare_events_;
+  TimedEvents events_;
   std::deque<Span> pending_;
 };
 

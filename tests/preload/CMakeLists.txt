@@ -23,8 +23,11 @@ target_link_libraries(preload_tests_puppet PRIVATE emulated_cuda emulator_kernel
 
 find_package(GTest REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp harness/*.cpp programs/*.cpp)
-# The keeper alone, so that these tests do not wait for the whole daemon to build.
-add_executable(preload_tests ${sources} ../../src/daemon/memory_keeper.cpp ../../src/policy/memory.cpp)
+# Single files, so that these tests neither wait for the whole daemon to build nor link the library that they preload.
+set(borrowed daemon/memory_keeper.cpp policy/memory.cpp preload/board_file.cpp preload/phase_board.cpp
+  preload/turn_board.cpp)
+list(TRANSFORM borrowed PREPEND ${PROJECT_SOURCE_DIR}/src/)
+add_executable(preload_tests ${sources} ${borrowed})
 set_target_properties(preload_tests PROPERTIES ENABLE_EXPORTS ON SKIP_BUILD_RPATH ON)  # a card's own driver must win
 target_include_directories(preload_tests PRIVATE .)
 target_compile_definitions(preload_tests PRIVATE KERNEL_IMAGES="${CMAKE_CURRENT_BINARY_DIR}")

@@ -5,10 +5,10 @@
 #include <cstdlib>
 #include <stdexcept>
 
-#include "preload/board_file.cpp"
-#include "preload/phase_board.cpp"
-#include "preload/turn_board.cpp"
+#include "preload/phase_board.hpp"
+#include "preload/turn_board.hpp"
 
+// The boards need these two of the library.
 // Unlike the library's lock, this one keeps the same process from taking the seat again.
 bool cotenant::preload::try_lock_byte(int file, off_t byte) {
   const struct flock lock{.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};

@@ -54,8 +54,8 @@ struct Attempt {
   std::uint64_t peak_bytes = 0;
   JobCounters counters;
   Responses responses;
-  bool admitted = false;  // its deadline is promised
-  bool fault_explained = false;
+  bool admitted = false;             // its deadline is promised
+  std::int64_t server_fault_ns = 0;  // of its server's last fault that it was told of, by CLOCK_MONOTONIC
   std::uint32_t busy_deaths_told = 0;
   bool operator==(const Attempt&) const = default;
 };

@@ -22,15 +22,13 @@ Jobs those(Jobs jobs, Test test) {
 }
 
 // With the job itself.
-Jobs in_fault_domain_of(Job& job, const Jobs& running) {
-  const std::string& server = job.record.attempt.server;
-  if (server.empty()) return {&job};
-  return those(running, [&server](const Job& other) { return other.record.attempt.server == server; });
+Jobs on_server_of(const Job& job, const Jobs& running) {
+  return those(running, [&job](const Job& other) { return other.record.attempt.server == job.record.attempt.server; });
 }
 
 bool may_have_caused_it(const Job& job) {
   const JobBlock& block = job.file.block();
-  if (block.fault.error != 0) return block.fault.had_work != 0;
+  if (has_unexplained_fault(job)) return block.fault.had_work != 0;
   return std::ranges::any_of(block.used_slots(),
                              [](const ProcessSlot& slot) { return slot.pid != 0 && slot.has_work_in_flight(); });
 }
@@ -47,8 +45,6 @@ Job* job_of_first(const std::vector<pid_t>& clients, const Jobs& domain) {
 
 void explain_fault(Site& site, const Jobs& domain, const Job* culprit, int error) {
   for (Job* job : domain) {
-    job->record.attempt.fault_explained = true;
-    job->unsaved = true;
     if (job == culprit) {
       tell(site.folders, *job,
            fmt::format("It caused a GPU fault (CUDA error {}). From now on this command runs isolated.", error));
@@ -67,16 +63,19 @@ void explain_fault(Site& site, const Jobs& domain, const Job* culprit, int error
   }
 }
 
-void examine_fault(Site& site, Job& witness, const Jobs& running) {
-  const int error = witness.file.block().fault.error;
-  if (error == kDeviceAssert) {
-    witness.record.attempt.fault_explained = true;
-    tell(site.folders, witness, "An assertion failed in one of its kernels. No other job was harmed.");
-    return;
-  }
+void empty_record(Job& job) {
+  FaultRecord& fault = job.file.block().fault;
+  job.struck_pids.insert(fault.pid);
+  fault.error = 0;
+  fault.pid = 0;
+}
+
+void examine_server_fault(Site& site, Job& witness, const Jobs& running) {
+  const FaultRecord& fault = witness.file.block().fault;
   site.servers.retire(witness.record.attempt.server);
-  const Jobs domain = in_fault_domain_of(witness, running);
-  const std::vector<pid_t> blamed = faulting_clients(site.servers.log_of(witness.record.attempt.server));
+  const Jobs domain = on_server_of(witness, running);
+  std::vector<pid_t> blamed = faulting_clients(site.servers.log_of(witness.record.attempt.server));
+  std::erase_if(blamed, [&witness](pid_t client) { return witness.once_blamed.contains(client); });
   const Job* culprit = blamed.empty() && domain.size() == 1 ? &witness : job_of_first(blamed, domain);
   if (culprit == nullptr && blamed.empty()) {
     if (!witness.faulted_at) witness.faulted_at = Job::Clock::now();
@@ -84,18 +83,26 @@ void examine_fault(Site& site, Job& witness, const Jobs& running) {
     const Jobs suspects = those(domain, may_have_caused_it);
     if (suspects.size() == 1) culprit = suspects.front();
   }
-  explain_fault(site, domain, culprit, error);
+  explain_fault(site, domain, culprit, fault.error);
+  for (Job* job : domain) {
+    job->record.attempt.server_fault_ns = fault.at_ns;
+    job->faulted_at.reset();
+    job->once_blamed.insert(blamed.begin(), blamed.end());
+    for (const BlockFile::Owner& owner : job->cuda_processes) job->struck_pids.insert(owner.pid);
+  }
+  empty_record(witness);
 }
 
-// A block holds one fault, and the job's next process starts afresh.
-void forget_old_assertion(Job& job) {
-  FaultRecord& fault = job.file.block().fault;
-  if (fault.error != kDeviceAssert || !job.record.attempt.fault_explained) return;
-  if (std::ranges::count(job.cuda_processes, fault.pid.load(), &BlockFile::Owner::pid) > 0) return;
-  fault.error = 0;
-  fault.pid = 0;
-  job.record.attempt.fault_explained = false;
-  job.unsaved = true;
+void examine_fault(Site& site, Job& witness, const Jobs& running) {
+  const int error = witness.file.block().fault.error;
+  if (error == kDeviceAssert) {
+    tell(site.folders, witness, "An assertion failed in one of its kernels. No other job was harmed.");
+  } else if (witness.record.attempt.server.empty()) {
+    explain_fault(site, {&witness}, &witness, error);
+  } else if (has_unexplained_fault(witness)) {
+    return examine_server_fault(site, witness, running);
+  }
+  empty_record(witness);
 }
 
 void examine_deaths(Site& site, Job& job, const Jobs& running) {
@@ -104,16 +111,17 @@ void examine_deaths(Site& site, Job& job, const Jobs& running) {
   const std::uint32_t deaths = block.busy_deaths;
   if (std::exchange(attempt.busy_deaths_told, deaths) >= deaths) return;
   // The daemon takes a process's work off the card before it kills it, and after a fault there is none.
-  if (attempt.server.empty() || attempt.stop != StopCause::none || attempt.fault_explained || block.fault.error != 0)
+  const pid_t pid = block.last_busy_death_pid;
+  if (attempt.server.empty() || attempt.stop != StopCause::none || job.struck_pids.contains(pid) ||
+      has_unexplained_fault(job))
     return;
 
   site.servers.retire(attempt.server);
-  const pid_t pid = block.last_busy_death_pid;
   tell(site.folders, job,
        fmt::format("Its process {} was killed with work on the GPU, which can harm other jobs. Use cotenant cancel, "
                    "not kill -9.",
                    pid));
-  for (Job* neighbour : in_fault_domain_of(job, running)) {
+  for (Job* neighbour : on_server_of(job, running)) {
     if (neighbour == &job || neighbour->cuda_processes.empty()) continue;
     tell(site.folders, *neighbour,
          fmt::format("Process {} of {} was killed with work on the GPU, on the MPS server that this job uses. That can "
@@ -126,16 +134,20 @@ void examine_deaths(Site& site, Job& job, const Jobs& running) {
 
 void watch_for_faults(Site& site, const Jobs& running) {
   for (Job* job : running) {
-    if (has_unexplained_fault(*job)) examine_fault(site, *job, running);
+    if (job->file.block().fault.error != 0) examine_fault(site, *job, running);
   }
   for (Job* job : running) {
     examine_deaths(site, *job, running);
-    forget_old_assertion(*job);
+    std::erase_if(job->struck_pids, [job](pid_t pid) {
+      return std::ranges::count(job->cuda_processes, pid, &BlockFile::Owner::pid) == 0;
+    });
   }
 }
 
+// A server's fault strikes every client that it has then, and some notice it much later.
 bool has_unexplained_fault(const Job& job) {
-  return job.file.block().fault.error != 0 && !job.record.attempt.fault_explained;
+  const FaultRecord& fault = job.file.block().fault;
+  return fault.error != 0 && fault.joined_ns > job.record.attempt.server_fault_ns;
 }
 
 }  // namespace cotenant

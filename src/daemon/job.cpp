@@ -21,13 +21,16 @@ Urgency urgency_of(const JobRecord& record) {
 void tell(const Folders& folders, Job& job, const std::string& notice) {
   constexpr std::size_t kMostNotices = 8;
   std::vector<std::string> notices = split(job.record.notices, "\n");
-  if (std::ranges::count(notices, notice) > 0) return;
   if (notices.size() == kMostNotices) notices.erase(notices.begin());
   notices.push_back(notice);
   job.record.notices = join(notices, "\n");
   job.unsaved = true;
   log_job(job.record, notice);
   add_to_job_log(folders, job.id(), notice);
+}
+
+void tell_once(const Folders& folders, Job& job, const std::string& notice) {
+  if (std::ranges::count(split(job.record.notices, "\n"), notice) == 0) tell(folders, job, notice);
 }
 
 Estimate estimate_of(const History& history, const JobRecord& record, const Job* started) {

@@ -20,7 +20,9 @@ struct Job {
 
   ProcessId command;
   std::vector<BlockFile::Owner> cuda_processes;
-  std::set<pid_t> past_pids;  // of all its CUDA processes, since MPS may blame one that has gone
+  std::set<pid_t> past_pids;    // of all its CUDA processes, since MPS may blame one that has gone
+  std::set<pid_t> struck_pids;  // those that have lost their GPU work to a fault, and still live
+  std::set<pid_t> once_blamed;  // what its server's log said of earlier faults
   std::set<pid_t> terminating;
   std::optional<Clock::time_point> faulted_at;
   bool being_stopped = false;
@@ -52,6 +54,7 @@ Urgency urgency_of(const JobRecord& record);
 
 // Puts a sentence on the job's record and in its log.
 void tell(const Folders& folders, Job& job, const std::string& notice);
+void tell_once(const Folders& folders, Job& job, const std::string& notice);
 
 // `started` is null for a job that has not.
 Estimate estimate_of(const History& history, const JobRecord& record, const Job* started);

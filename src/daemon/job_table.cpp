@@ -100,7 +100,7 @@ void JobTable::schedule(Job& job) {
     need = need_on(job.card.card, record.options);
     if (need) job.card.scheduler.check(std::nullopt, *need);
   } catch (const UserError&) {
-    tell(site_.folders, job, "Its share was promised to another job meanwhile, so the scheduler chooses its SMs.");
+    tell_once(site_.folders, job, "Its share was promised to another job meanwhile, so the scheduler chooses its SMs.");
     need.reset();
     record.options.sms.reset();
   }
@@ -181,14 +181,14 @@ void JobTable::measure(Job& job) {
       job.card.kind == DeviceKind::virtual_function ? 0 : share.band_sms.value_or(job.card.card.sms(share.sms));
   attempt.admitted = share.band_sms.has_value();
   if (job.record.options.is_urgent()) attempt.responses = summary_of(block.responses);
-  if (!share.refusal.empty()) tell(site_.folders, job, share.refusal);
+  if (!share.refusal.empty()) tell_once(site_.folders, job, share.refusal);
   attempt.peak_bytes = std::max(attempt.peak_bytes, job.memory().peak);
   if (const JobCounters counters = job.file.counters(); counters.claimed_slot || counters.escapes != 0) {
     attempt.counters = counters;
   }
   job.trail.note(attempt.counters.launches, attempt.work_s);
   if (const auto fraction = block.reported_progress()) job.reported.note(*fraction, attempt.work_s);
-  if (!job.memory().refusal.empty()) tell(site_.folders, job, job.memory().refusal);
+  if (!job.memory().refusal.empty()) tell_once(site_.folders, job, job.memory().refusal);
 }
 
 void JobTable::finish(Job& job, const RunNote& note) {

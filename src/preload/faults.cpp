@@ -20,7 +20,10 @@ void note_if_fault(const JobLink& link, CUresult result, bool is_from_launch) {
   if (std::ranges::find(kFatalErrors, result) == kFatalErrors.end()) return;
   ProcessSlot& slot = link.slot();
   FaultRecord& fault = link.shared().block().fault;
-  if (std::int32_t nobody = 0; fault.pid.compare_exchange_strong(nobody, getpid())) {
+  static std::atomic<pid_t> noted_by;  // every later call of that process gives the same error
+  if (std::int32_t nobody = 0; noted_by != getpid() && fault.pid.compare_exchange_strong(nobody, getpid())) {
+    noted_by = getpid();
+    fault.joined_ns = link.opened_at().time_since_epoch().count();
     fault.had_work = slot.launches > slot.finished_launches + slot.held_threads + (is_from_launch ? 1 : 0) ? 1 : 0;
     fault.at_ns = Clock::now().time_since_epoch().count();
     fault.error = result;

@@ -46,6 +46,7 @@ class JobLink {
   [[nodiscard]] CodeSketch& sketch() const { return block_.sketch; }
   [[nodiscard]] TraceBuffer& trace() const { return block_.trace; }
   [[nodiscard]] TwinReport& twins() const { return block_.twins; }
+  [[nodiscard]] Clock::time_point opened_at() const { return opened_at_; }
   [[nodiscard]] Grant grant() const { return block_.grant.load(std::memory_order_acquire); }
 
   // Sleeps while the job is held, and returns the grant that follows.
@@ -67,6 +68,7 @@ class JobLink {
   JobBlock& block_;
   ProcessSlot& slot_;
   SharedBlock shared_;
+  Clock::time_point opened_at_ = Clock::now();
 };
 
 }  // namespace cotenant::preload

@@ -95,12 +95,13 @@ struct MemoryGrant {
   std::atomic<std::uint32_t> futex;         // incremented and woken for `has_room` and `refusals`
 };
 
-// The first fatal GPU error that the driver gave to any of a job's processes. Under MPS bystanders get the same
-// error as the culprit, which only the server's log names.
+// A fatal GPU error that the driver gave to one of a job's processes. The daemon empties it for the next. Under MPS
+// bystanders get the same error as the culprit, which only the server's log names.
 struct FaultRecord {
   std::atomic<std::int32_t> pid;
   std::atomic<std::uint32_t> had_work;  // in flight; a process with none cannot have caused it
   std::atomic<std::int64_t> at_ns;      // by CLOCK_MONOTONIC
+  std::atomic<std::int64_t> joined_ns;  // when the process started CUDA
   std::atomic<std::int32_t> error;      // a CUresult, written last; 0 for none
 };
 

@@ -14,7 +14,7 @@
 namespace cotenant {
 namespace {
 
-constexpr int kSchemaVersion = 5;
+constexpr int kSchemaVersion = 6;
 
 // A job is `ready` while it is queued, not paused, and waits for no other job.
 // Its command and origin are dropped once it has ended, since an environment may hold secrets. The start of the

@@ -77,7 +77,7 @@ void for_each_column(Record& job, Visit visit) {
   visit("p99_response_s", attempt.responses.p99_s);
   visit("worst_response_s", attempt.responses.worst_s);
   visit("admitted", attempt.admitted);
-  visit("fault_explained", attempt.fault_explained);
+  visit("server_fault_ns", attempt.server_fault_ns);
   visit("busy_deaths_told", attempt.busy_deaths_told);
 }
 

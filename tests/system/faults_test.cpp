@@ -1,7 +1,6 @@
 // GPU faults and killed clients: who is told what, and where later jobs run.
 #include "core/files.hpp"
 #include "machine.hpp"
-#include "protocol/job_block.hpp"
 
 namespace {
 
@@ -10,8 +9,8 @@ class Faults : public Machine {
   static constexpr int kIllegalAddress = 700;
   static constexpr int kFailedAssertion = 710;
 
-  bool is_told(const std::string& name, const std::string& text) {
-    return eventually([&] { return job(name)["notices/0"].find(text) != std::string::npos; });
+  bool is_told(const std::string& name, const std::string& text, int notice = 0) {
+    return eventually([&] { return job(name)["notices/" + std::to_string(notice)].find(text) != std::string::npos; });
   }
 
   static std::string mps_folder_of(const Workload& workload) {
@@ -55,10 +54,36 @@ TEST_F(Faults, AFailedAssertionDoesNotHideALaterFault) {
   EXPECT_TRUE(is_told("sweep", "An assertion failed"));
   first.controls.quit = true;
   ASSERT_TRUE(second.makes_progress());
-  const std::string block = folder_ / "home/run/job-1.block";
-  ASSERT_TRUE(eventually([&] { return cotenant::read_file(block)[offsetof(cotenant::JobBlock, fault.error)] == 0; }));
   second.controls.fault = kIllegalAddress;
-  EXPECT_TRUE(eventually([&] { return job("sweep")["notices/1"].starts_with("It caused a GPU fault"); }));
+  EXPECT_TRUE(is_told("sweep", "It caused a GPU fault", 1));
+}
+
+TEST_F(Faults, EachOfAServersFaultsIsToldOnceAndLaidOnItsOwnCulprit) {
+  const auto start_sweep = [this](const std::string& name) {
+    const std::array steps{&prepare(name + "1"), &prepare(name + "2")};
+    submit({"--name", name},
+           {"sh", "-c",
+            steps[0]->shell_command() + "; until [ -e go ]; do sleep 0.02; done; " + steps[1]->shell_command()});
+    return steps;
+  };
+  const auto one = start_sweep("one");
+  const auto other = start_sweep("other");
+  ASSERT_TRUE(one[0]->makes_progress() && other[0]->makes_progress());
+  one[0]->controls.fault = kIllegalAddress;
+  EXPECT_TRUE(is_told("one", "It caused"));
+  EXPECT_TRUE(is_told("other", "in job 1 (one)"));
+
+  one[0]->controls.quit = other[0]->controls.quit = true;
+  ASSERT_TRUE(eventually([this] { return processes("system_work").empty(); }));
+  cotenant::replace_file(folder_ / "go", "");
+  ASSERT_TRUE(one[1]->makes_progress() && other[1]->makes_progress());
+  other[1]->controls.fault = kIllegalAddress;
+  EXPECT_TRUE(is_told("other", "It caused", 1));
+  EXPECT_TRUE(is_told("one", "in job 2 (other)", 1));
+
+  one[1]->controls.quit = other[1]->controls.quit = true;
+  EXPECT_EQ(call({"wait", "one", "other"}).code, 1);
+  EXPECT_FALSE(job("one").has("notices/2") || job("other").has("notices/2"));
 }
 
 TEST_F(Faults, IsolatedJobIsAttachedAndOutlivesANeighboursFault) {

@@ -58,6 +58,8 @@ struct Attempt {
   std::int64_t server_fault_ns = 0;  // of its server's last fault that it was told of, by CLOCK_MONOTONIC
   std::uint32_t busy_deaths_told = 0;
   bool operator==(const Attempt&) const = default;
+
+  [[nodiscard]] bool is_on(const std::string& device_id) const { return devices.find(device_id) != std::string::npos; }
 };
 
 // What is kept of a job: enough to order it, to list it afterwards, and for a new daemon to adopt it.

@@ -7,6 +7,7 @@
 #include "core/error.hpp"
 #include "core/quantities.hpp"
 #include "core/text.hpp"
+#include "core/those.hpp"
 
 namespace cotenant {
 namespace {
@@ -34,12 +35,6 @@ Choices every_choice(const Inventory& inventory) {
   for (const Slice& slice : inventory.slices) {
     choices.push_back({slice.id, slice.parent_index, slice.parent, slice.virtual_function, slice.problem});
   }
-  return choices;
-}
-
-template <class Test>
-Choices those(Choices choices, const Test& test) {
-  std::erase_if(choices, std::not_fn(test));
   return choices;
 }
 

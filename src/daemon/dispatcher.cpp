@@ -170,9 +170,8 @@ OrderJob Dispatcher::view_of(Job& job) const {
   view.need = need_on(job.card.card, record.options);
   view.peak_bytes = expected_peak(site_.history, record, job.card.card);
   view.profile = &(job.profile = share.profile);
-  view.devices = devices_where(site_.cards.cards(), [&record](const ManagedCard& device) {
-    return record.attempt.devices.find(device.card.uuid) != std::string::npos;
-  });
+  view.devices = devices_where(site_.cards.cards(),
+                               [&record](const ManagedCard& device) { return record.attempt.is_on(device.card.uuid); });
   view.busy = is_busy(job);
   view.paused = job.paused;
   view.suspended = record.suspended;

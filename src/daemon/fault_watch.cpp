@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/those.hpp"
 #include "device/mps_log.hpp"
 
 namespace cotenant {
@@ -15,28 +16,22 @@ using Jobs = std::vector<Job*>;
 constexpr auto kLogDelay = 1s;
 constexpr int kDeviceAssert = 710;  // the one fatal error that stays with the client that caused it
 
-template <class Test>
-Jobs those(Jobs jobs, Test test) {
-  std::erase_if(jobs, [&test](const Job* job) { return !test(*job); });
-  return jobs;
-}
-
 // With the job itself.
 Jobs on_server_of(const Job& job, const Jobs& running) {
-  return those(running, [&job](const Job& other) { return other.record.attempt.server == job.record.attempt.server; });
+  return those(running, [&job](const Job* other) { return other->record.attempt.server == job.record.attempt.server; });
 }
 
-bool may_have_caused_it(const Job& job) {
-  const JobBlock& block = job.file.block();
-  if (has_unexplained_fault(job)) return block.fault.had_work != 0;
+bool may_have_caused_it(const Job* job) {
+  const JobBlock& block = job->file.block();
+  if (has_unexplained_fault(*job)) return block.fault.had_work != 0;
   return std::ranges::any_of(block.used_slots(),
                              [](const ProcessSlot& slot) { return slot.pid != 0 && slot.has_work_in_flight(); });
 }
 
 Job* job_of_first(const std::vector<pid_t>& clients, const Jobs& domain) {
   for (const pid_t client : clients) {
-    const Jobs blamed = those(domain, [client](const Job& job) {
-      return job.past_pids.contains(client) || job.file.block().fault.pid == client;
+    const Jobs blamed = those(domain, [client](const Job* job) {
+      return job->past_pids.contains(client) || job->file.block().fault.pid == client;
     });
     if (!blamed.empty()) return blamed.front();
   }

@@ -8,7 +8,7 @@ namespace {
 std::vector<ManagedCard*> metered_cards(CardSet& cards, const Job& job) {
   std::vector<ManagedCard*> found;
   for (ManagedCard& card : cards.cards()) {
-    if (card.energy && job.record.attempt.devices.find(card.card.uuid) != std::string::npos) found.push_back(&card);
+    if (card.energy && job.record.attempt.is_on(card.card.uuid)) found.push_back(&card);
   }
   return found;
 }

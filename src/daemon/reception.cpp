@@ -128,7 +128,7 @@ JobId Reception::open(const OpenRequest& request, const Caller& caller) {
 std::optional<std::string> Reception::first_listed_if_empty(const JobRecord& record) {
   std::string first = record.allowed.substr(0, record.allowed.find(','));
   const auto is_it = [&](const ManagedCard& device) { return may_use(device, record.options, first); };
-  const auto is_on_it = [&](const Job* job) { return job->record.attempt.devices.find(first) != std::string::npos; };
+  const auto is_on_it = [&](const Job* job) { return job->record.attempt.is_on(first); };
   if (first.empty() || std::ranges::none_of(site_.cards.cards(), is_it) ||
       std::ranges::any_of(jobs_.running(), is_on_it)) {
     return std::nullopt;
@@ -157,7 +157,7 @@ std::string Reception::cards_with_room(const JobRecord& record) {
 void Reception::check_neighbours(const JobRecord& urgent, const ManagedCard& device) {
   for (const Job* job : jobs_.running()) {
     const JobRecord& other = job->record;
-    if (other.attempt.devices.find(device.card.uuid) == std::string::npos) continue;
+    if (!other.attempt.is_on(device.card.uuid)) continue;
     if (other.user == urgent.user && site_.servers.takes_jobs(other.attempt.server)) continue;
     throw UserError(fmt::format(
         "job {} on GPU {} is {}, so it cannot make way for this one; choose another GPU, or use cotenant submit to "

@@ -102,20 +102,4 @@ Usage CardMonitor::finish() {
   return usage;
 }
 
-std::map<pid_t, std::uint64_t> CardMonitor::memory_by_process() const {
-  constexpr unsigned kMostClients = 256;
-  std::vector<nvmlProcessInfo_t> clients(kMostClients);
-  unsigned count = kMostClients;
-  if (COTENANT_NVML(state_->nvml, nvmlDeviceGetMPSComputeRunningProcesses, state_->device, &count, clients.data()) !=
-      NVML_SUCCESS) {
-    return {};
-  }
-  std::map<pid_t, std::uint64_t> bytes;
-  for (const nvmlProcessInfo_t& client : std::span(clients).first(count)) {
-    if (client.usedGpuMemory == static_cast<unsigned long long>(NVML_VALUE_NOT_AVAILABLE)) continue;
-    bytes[static_cast<pid_t>(client.pid)] += client.usedGpuMemory;
-  }
-  return bytes;
-}
-
 }  // namespace cotenant

@@ -1,9 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
-#include <cstdint>
-#include <map>
 #include <memory>
 #include <string>
 
@@ -21,9 +17,6 @@ class CardMonitor : public UsageMeter {
   void start() override;
   void poll() override;
   Usage finish() override;
-
-  // Bytes for each MPS client. It may be slow, and may be called from any thread.
-  [[nodiscard]] std::map<pid_t, std::uint64_t> memory_by_process() const;
 
  private:
   struct State;

@@ -32,9 +32,7 @@ bool is_mps_server(pid_t pid) {
 
 std::map<pid_t, std::uint64_t> gpu_processes(const std::string& uuid) {
   static const Nvml nvml;
-  nvmlDevice_t device = nullptr;
-  nvml.check(COTENANT_NVML(nvml, nvmlDeviceGetHandleByUUID, uuid.c_str(), &device));
-
+  nvmlDevice_t device = nvml.device(uuid);
   std::map<pid_t, std::uint64_t> bytes;
   for (auto* list : {COTENANT_FUNCTION(nvml.library(), nvmlDeviceGetComputeRunningProcesses),
                      COTENANT_FUNCTION(nvml.library(), nvmlDeviceGetMPSComputeRunningProcesses)}) {

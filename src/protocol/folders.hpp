@@ -41,7 +41,6 @@ class Folders {
   [[nodiscard]] Path daemon_lock() const { return runtime_ / "daemon.lock"; }
   [[nodiscard]] Path inventory() const { return runtime_ / "cards.json"; }
   [[nodiscard]] Path clock_notes() const { return runtime_; }
-  [[nodiscard]] Path probe_meeting() const { return runtime_ / "doctor"; }
   [[nodiscard]] Path block(JobId id) const { return runtime_ / ("job-" + std::to_string(id) + ".block"); }
   [[nodiscard]] Path run_note(JobId id) const { return runtime_ / ("job-" + std::to_string(id) + ".run"); }
 

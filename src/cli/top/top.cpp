@@ -8,7 +8,7 @@
 #include "cli/job_report.hpp"
 #include "cli/top/terminal.hpp"
 #include "core/quantities.hpp"
-#include "daemon/survey.hpp"
+#include "daemon/card_readings.hpp"
 #include "protocol/client.hpp"
 
 namespace cotenant::cli {

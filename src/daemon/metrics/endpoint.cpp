@@ -16,9 +16,9 @@
 #include <sstream>
 #include <thread>
 
+#include "daemon/card_readings.hpp"
 #include "daemon/event_loop.hpp"
 #include "daemon/metrics/exposition.hpp"
-#include "daemon/survey.hpp"
 #include "protocol/client.hpp"
 
 namespace cotenant {

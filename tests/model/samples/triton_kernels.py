@@ -48,7 +48,8 @@ def write(kernel, types, **constants):
     source = triton.compiler.ASTSource(kernel, signature, constants, aligned)
     compiled = triton.compile(source, target=GPUTarget("cuda", 90, 32))
     folder = Path(__file__).resolve().parent
-    (folder / f"triton_{kernel.__name__}.ptx").write_text(compiled.asm["ptx"].replace(str(folder), "."))
+    text = compiled.asm["ptx"].replace(str(folder), ".").replace(str(Path(triton.__file__).parent), "triton")
+    (folder / f"triton_{kernel.__name__}.ptx").write_text(text)
     print(kernel.__name__, "needs", compiled.metadata.shared, "bytes of shared memory")
 
 

@@ -80,6 +80,32 @@ TEST_F(Preemptible, ARunningKernelYieldsToARequestAndResumesAfterIt) {
   EXPECT_EQ(service.finish(), 0);
 }
 
+TEST_F(Preemptible, ARunningKernelLeavesAReleaseItsBandAndTakesItBack) {
+  Workload& task = prepare("task");
+  task.controls.marked = true;
+  run_job(task, {"--period", "10m", "--budget", "1m", "--bandwidth", "1%"});
+  const int band = static_cast<int>(job("task").number("sms"));
+  Command& run = start_scenario("runtime");
+  ASSERT_TRUE(starts_as(std::to_string(132 - band) + " SMs, -1"));
+  EXPECT_TRUE(task.comes_to_run_on(band));
+  task.controls.idle = true;
+  task.controls.marked = false;
+  ASSERT_TRUE(starts_as("132 SMs, -1"));
+
+  // Another job's release comes in the middle of the kernel, and needs every SM.
+  const double before = stops_so_far();
+  EXPECT_EQ(task.finish(), 0);
+  Workload& urgent = prepare("urgent");
+  urgent.controls.marked = true;
+  run_job(urgent, {"--period", "10m", "--budget", "8.5m"});
+  ASSERT_TRUE(eventually([&] { return stops_so_far() > before && urgent.controls.finished > 10; }));
+  hurry();
+  urgent.controls.idle = true;
+  urgent.controls.marked = false;
+  EXPECT_THAT(run.wait().out, testing::StartsWith("the stream saw 1..1\n"));
+  EXPECT_EQ(urgent.finish(), 0);
+}
+
 TEST_F(Preemptible, TwoJobsTryAPartOfEverySmEach) {
   hurry();
   Command& first = start_scenario("steady");

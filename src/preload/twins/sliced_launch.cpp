@@ -66,6 +66,8 @@ CUresult SlicedLaunch::start(Slice& slice) {
   CUlaunchConfig config = request_.config;
   config.gridDimX = std::min<std::uint32_t>(per_sm_ * host_.card_sms(), transform::kMostWorkers);
   config.gridDimY = config.gridDimZ = 1;
+  first_block_ = shared(berth_.signal->next_block);
+  asked_at_ = Clock::now();
   const CUresult result = host_.launch(
       {Entry::id_cuLaunchKernelEx, {to_word(&config), to_word(kernel_.twin), to_word(arguments_.data())}}, slice);
   has_begun_ |= result == CUDA_SUCCESS;
@@ -76,11 +78,13 @@ CUresult SlicedLaunch::start(Slice& slice) {
 
 SlicedLaunch::Ending SlicedLaunch::watch(const Slice& slice) {
   transform::Signal& signal = *berth_.signal;
-  const std::uint32_t first = shared(signal.next_block);
+  const std::uint32_t first = first_block_;
   const double workers = resident_workers();
   std::uint32_t reached = first;
-  Clock::time_point began = Clock::now();  // no later than it did
-  Clock::time_point moved_at = began;
+  // No later than it did. If this thread gets here late, a long kernel must not pass for a short one.
+  Clock::time_point began = asked_at_;
+  const Clock::time_point queued_at = Clock::now();
+  Clock::time_point moved_at = queued_at;
   bool is_stopping = false;
   const auto ending = [&](Ending how) {
     if (reached != first || how != Ending::stalled) worker_ns_ += workers * ((Clock::now() - began) / 1.0ns);
@@ -88,7 +92,7 @@ SlicedLaunch::Ending SlicedLaunch::watch(const Slice& slice) {
     return how;
   };
 
-  for (const Clock::time_point queued_at = began;;) {
+  for (bool is_first_look = true;; is_first_look = false) {
     const Clock::time_point now = Clock::now();
     const CUresult state = DRIVER(cuEventQuery)(berth_.ended);
     if (shared(signal.all_drawn) != 0) return ending(Ending::all_drawn);
@@ -97,7 +101,7 @@ SlicedLaunch::Ending SlicedLaunch::watch(const Slice& slice) {
       return ending(Ending::stopped);
     }
     if (std::exchange(reached, shared(signal.next_block).load()) != reached) moved_at = now;
-    if (reached == first) began = now;
+    if (reached - first <= (is_first_look ? workers * work_.blocks_per_draw : 0)) began = now;
     if (now - moved_at > (reached == first && first == 0 ? kLongestWaitToStart : kLongestRound)) {
       return ending(Ending::stalled);
     }

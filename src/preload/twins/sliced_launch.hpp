@@ -43,7 +43,11 @@ class SlicedLaunch {
   int per_sm_;
   std::vector<void*> arguments_;
   transform::Work work_;
-  std::uint32_t limit_ = 0;  // of the slice at hand
+  // Of the slice at hand.
+  std::uint32_t limit_ = 0;
+  std::uint32_t first_block_ = 0;
+  Clock::time_point asked_at_;
+
   CUresult fault_ = CUDA_SUCCESS;
   double worker_ns_ = 0;
   bool has_begun_ = false;

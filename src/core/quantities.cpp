@@ -131,10 +131,16 @@ Budget parse_budget(std::string_view text, std::string_view what) {
       take(rest, " ");
       const int sms = parse_number<int>(take(rest, "0123456789")).value_or(0);
       take(rest, " ");
-      require(sms > 0 && rest.empty() && budget.seconds_at_sms.emplace(sms, seconds).second);
+      const bool is_contended = lower_case(trimmed(rest)) == "contended";
+      auto& points = is_contended ? budget.contended_at_sms : budget.seconds_at_sms;
+      require(sms > 0 && (is_contended || rest.empty()) && points.emplace(sms, seconds).second);
     }
   }
   require(budget.whole_card_s > 0);
+  for (const auto& [sms, seconds] : budget.contended_at_sms) {
+    if (budget.seconds_at_sms.contains(sms)) continue;
+    refuse(what, text, "a budget; a contended time needs one alone on as many SMs: 4ms,6ms@32,7ms@32 contended");
+  }
   return budget;
 }
 

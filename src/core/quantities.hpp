@@ -42,9 +42,10 @@ double parse_seconds(std::string_view text, std::string_view what);
 struct Budget {
   double whole_card_s = 0;
   std::map<int, double> seconds_at_sms;
+  std::map<int, double> contended_at_sms;  // some of those again, beside a job that saturates memory
 };
 
-// "4ms", or with times on fewer SMs too: "4ms,6ms@32,11ms@16".
+// "4ms", or with times on fewer SMs too: "4ms,6ms@32,11ms@16,7ms@32 contended".
 Budget parse_budget(std::string_view text, std::string_view what);
 
 // In bytes: "10G", "10gb", "1.5 GiB". G, GB and GiB all mean 2^30, as in nvidia-smi.

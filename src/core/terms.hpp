@@ -18,6 +18,7 @@ struct Terms {
   SmRange band;                   // its SMs, spelled out; empty unless it is admitted
   bool shares_band = false;       // with other real-time jobs
   bool bears_strangers = false;   // its deadline holds beside any work at all on other SMs
+  bool may_borrow = true;         // other SMs, while another job has its band
   bool is_refused = false;        // it was measured, and does not fit
   std::uint8_t trial_groups = 0;  // unless 0, it is being measured on this many
   Nanoseconds deadline{};

@@ -1,41 +1,16 @@
 // Admission of real-time jobs: divides a card into the bands on which policy/edf.hpp keeps every deadline.
 #pragma once
 
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "core/card.hpp"
-#include "core/job.hpp"
-#include "core/job_options.hpp"
-#include "core/quantities.hpp"
-#include "core/terms.hpp"
+#include "policy/task.hpp"
 
 namespace cotenant {
 
 inline constexpr std::size_t kMostTasks = 16;  // on one card
-
-struct Task {
-  std::string name;  // as a message calls it
-  double deadline_s = 0;
-  double period_s = 0;
-  Budget budget;                           // zero while it has yet to be measured
-  std::optional<double> longest_kernel_s;  // unless known, a release may be one launch
-  std::optional<double> bandwidth;         // unless known, it may take all
-};
-
-// Of a real-time job's options.
-[[nodiscard]] Task task_of(const JobOptions& options, std::string name);
-
-// With no promise yet.
-[[nodiscard]] Terms bare_terms(const Task& task);
-
-// With nothing beside it, and never less than the truth between the budget's points.
-[[nodiscard]] double seconds_alone(const Task& task, int sms, int card_sms);
-
-// As the interference model takes it.
-[[nodiscard]] Profile profile_of(const Task& task, int card_sms);
 
 struct BandPlan {
   struct Place {

@@ -24,6 +24,7 @@ struct Demand {
   Role role = Role::background;
   bool shares_band = false;
   bool bears_strangers = false;
+  bool may_borrow = true;
   std::uint8_t kept_groups = 0;  // that a service leaves to background work during this request
   SmRange band;
   SmRange running_on;  // its latest launch
@@ -54,6 +55,7 @@ inline Demand demand_under(const Terms& terms) {
   return {.role = terms.role,
           .shares_band = terms.shares_band,
           .bears_strangers = terms.bears_strangers,
+          .may_borrow = terms.may_borrow,
           .band = terms.band,
           .expected = kNever,
           .patience = terms.patience};
@@ -117,8 +119,8 @@ inline Turn turn_of(Demands all, std::size_t who, int groups, Nanoseconds now) {
   std::ranges::sort(open, {}, [&](std::size_t i) { return std::tuple(all[i].due, i); });
 
   detail::Spare spare(groups);
-  // Admission allowed for an admitted job's running beside the others at any time, on as many SMs as its band has.
-  const auto on_loan = [&](std::size_t i) { return spare.at_an_end(all[i].band.groups()); };
+  // Admission allowed for such a job's running beside the others at any time, on as many SMs as its band has.
+  const auto on_loan = [&](std::size_t i) { return spare.at_an_end(all[i].may_borrow ? all[i].band.groups() : 0); };
   bool bears_strangers = true;
   std::uint64_t outranked = 0;
   for (const std::size_t i : open) {

@@ -38,6 +38,8 @@ TEST(Edf, WhatIsLeftGoesToLaterDeadlinesAndThenToBackgroundWork) {
   EXPECT_EQ(sms_in_turn(all, 0), SmRange::of(0, 4));
   all[2].bears_strangers = false;
   EXPECT_EQ(sms_in_turn(all, 0).groups(), 0);
+  all[1].may_borrow = false;
+  EXPECT_EQ(sms_in_turn(all, 1).groups(), 0);
 }
 
 TEST(Edf, AServiceComesAfterDeadlinesAndLeavesOnlyWhatItCanSpare) {
@@ -125,6 +127,67 @@ TEST(Bands, FitSideBySideWhatWholeCardEdfCannotRun) {
   EXPECT_TRUE(plan_bands(h100(), std::vector(3, small)).fits());
   EXPECT_EQ(misses(sim::Sharing::cotenant), 0);
   EXPECT_GT(misses(sim::Sharing::whole_card_edf), 0);
+}
+
+// A task that takes 10 ms on the whole card, and has these speeds on fewer SMs.
+Task task_with(double bandwidth, const std::map<int, double>& speeds) {
+  Task task{.budget = {0.01}, .longest_kernel_s = 200e-6, .bandwidth = bandwidth};
+  for (const auto& [sms, speed] : speeds) task.budget.seconds_at_sms[sms] = 0.01 / speed;
+  return task;
+}
+
+TEST(WorstTime, CoversWhatPairsTookOnAnH100) {
+  const Task add = task_with(0.89, {{16, 0.63}, {32, 0.99}});
+  const Task sgemm = task_with(0.05, {{32, 0.25}});
+  const Task gemm = task_with(0.28, {{32, 0.3}});
+  const Task stencil = task_with(0.82, {{32, 0.92}});
+  const Task radar = task_with(0.01, {{32, 0.25}});
+  // Each task's speed on so many SMs, beside another on the rest.
+  const std::vector<std::tuple<Task, int, Task, double>> measured = {
+      {sgemm, 116, add, 0.75},   {sgemm, 108, add, 0.65},     {sgemm, 100, add, 0.47}, {sgemm, 68, add, 0.18},
+      {gemm, 116, add, 0.73},    {gemm, 108, add, 0.65},      {gemm, 100, add, 0.54},  {add, 16, gemm, 0.42},
+      {add, 24, gemm, 0.61},     {add, 32, gemm, 0.66},       {add, 24, sgemm, 0.84},  {radar, 92, stencil, 0.62},
+      {stencil, 32, radar, 0.9}, {stencil, 64, stencil, 0.53}};
+  for (const auto& [task, sms, other, speed] : measured) {
+    EXPECT_GT(worst_seconds(task, sms, 132, most_traffic(other, 132 - sms, 132)), 0.01 / speed)
+        << sms << " SMs at " << speed;
+  }
+}
+
+TEST(WorstTime, FollowsAContendedTimeInEitherDirection) {
+  Task task = task_with(0.05, {{32, 0.25}});
+  const auto beside = [&](double traffic) { return worst_seconds(task, 32, 132, traffic); };
+  const double unmeasured = beside(1);
+  task.budget = parse_budget("10ms, 40ms@32, 44ms@32 contended", "budget");
+  EXPECT_LT(beside(1), unmeasured);
+  EXPECT_GT(beside(1), beside(0));
+  EXPECT_GT(beside(1.2), 0.044);
+  task.budget.contended_at_sms[32] = 0.12;
+  EXPECT_GT(beside(1), unmeasured);
+  task.budget.contended_at_sms[32] = 0.03;
+  EXPECT_EQ(beside(1), beside(0));
+  EXPECT_ANY_THROW(parse_budget("10ms, 44ms@32 contended", "budget"));
+}
+
+TEST(Bands, FitInAnyOrderAndNeverOverlap) {
+  std::mt19937_64 random(3);
+  int with_last_group = 0;
+  for (int set = 0; set < 20; ++set) {
+    std::vector<Task> tasks;
+    for (const auto& each : sim::generate_scenario(h100(), 0.8 + 0.02 * set, random).tasks) tasks.push_back(each.task);
+    const BandPlan plan = plan_bands(h100(), tasks);
+    std::ranges::shuffle(tasks, random);
+    EXPECT_EQ(plan_bands(h100(), tasks).fits(), plan.fits());
+    for (const BandPlan::Place& one : plan.places) {
+      EXPECT_EQ(one.sms, h100().sms(one.terms.band));
+      with_last_group += one.terms.band.first > 0 && one.terms.band.end == 16 ? 1 : 0;
+      for (const BandPlan::Place& other : plan.places) {
+        if (&one == &other || !edf::overlap(one.terms.band, other.terms.band)) continue;
+        EXPECT_TRUE(one.terms.shares_band && one.terms.band == other.terms.band);
+      }
+    }
+  }
+  EXPECT_GT(with_last_group, 0);
 }
 
 TEST(ResponseTally, GivesPercentilesToThreePercent) {

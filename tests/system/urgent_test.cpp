@@ -261,6 +261,26 @@ TEST_F(Deadlines, AreAdmittedOnceTheirBudgetIsMeasured) {
   EXPECT_EQ(task.finish(), 0);
 }
 
+TEST_F(Deadlines, AreRefusedOnceMeasuredAndStayBehindThoseAdmitted) {
+  Workload& admitted = prepare_single("admitted");
+  admitted.controls.last_batch = 0;
+  start_job(admitted, {"--period", "10m", "--budget", "8.5m"});
+  ASSERT_TRUE(reaches("admitted", "running"));
+  Workload& late = prepare_single("late");
+  late.controls.pause_ms = 3;
+  run_job(late, {"--period", "5ms"});
+  EXPECT_TRUE(eventually([&] { return late.run->err().find("refused") != std::string::npos; })) << late.run->err();
+  EXPECT_THAT(call({"explain", "late"}).out, HasSubstr("no promise, behind those that have one"));
+  EXPECT_EQ(job("admitted")["admitted"], "true");
+
+  // Its deadlines are far the earlier, and it still waits.
+  admitted.controls.last_batch = -1;
+  enter_mark(admitted);
+  expect_held(late, admitted);
+  EXPECT_EQ(admitted.finish(), 0);
+  EXPECT_EQ(late.finish(), 0);
+}
+
 TEST_F(Deadlines, AreCheckedFromAFile) {
   const auto admit = [this](const std::string& text, const Words& more = {}) {
     std::ofstream(folder_ / "tasks.toml") << text;

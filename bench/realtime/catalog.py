@@ -30,7 +30,8 @@ MODES = {
 OURS = ("cotenant", "marked")
 
 POLICIES = {"cotenant": "cotenant", "whole_card_edf": "Whole-card EDF", "plain_sharing": "Plain MPS"}
-LOADS = (0.3, 0.45, 0.6, 0.75, 0.9, 1.05, 1.2, 1.35, 1.5)
+LOADS = (0.3, 0.6, 0.9, 1.2, 1.5, 1.8)
+FINE_STEP = 0.05  # between the highest of those that a policy meets and the next
 SET_SIZES = (3, 4, 5, 6)
 TASKS_BACKGROUND = "matmul"
 
@@ -44,13 +45,13 @@ class Stage:
 
 
 STAGES = {
-    "camera": Stage("stencil", 4.3),
+    "camera": Stage("stencil", 4.8),
     "lidar": Stage("histogram", 4.3),
     "radar": Stage("backprojection", 0.3),
     "detector": Stage("matmul", 0.6),
     "tracker": Stage("launches", 0.01),
 }
-SATURATING_STAGE = "camera"  # it uses all the bandwidth that there is
+SATURATING_STAGE = "camera"  # it is bound by memory on a third of the card
 
 
 @dataclass(frozen=True)

@@ -1,89 +1,31 @@
 """Generated sets of periodic tasks at rising load, with background work running. A deadline is a period long."""
 
-import contextlib
 import functools
 import itertools
 import json
 import subprocess
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from bench.errors import BenchError
-from bench.figures import percentile
-from bench.realtime.catalog import SATURATING_STAGE, STAGES, TASKS_BACKGROUND, Task, task_set
-from bench.realtime.requests import await_ready, command_of, serve
+from bench.realtime.catalog import FINE_STEP, MISS_RATE, STAGES, TASKS_BACKGROUND, task_set
+from bench.realtime.requests import await_ready, command_of, ending, serve
 from bench.realtime.run import Run
-from bench.results_file import Results, Row, of_kind
-from bench.sharing import Cotenant, Mps, Sharing
+from bench.realtime.stages import measure_budgets, needs_of, period_us, time_stages, time_us
+from bench.results_file import Row, of_kind
+from bench.sharing import Cotenant, Mps
 from bench.worker import Worker, ask, check, running, steps_per_second
 
-PROFILED_SMS = (16, 32, 48, 64, 96)
-BUDGET_MARGIN = 1.1  # over the 95th percentile alone
 HOPELESS = 0.25  # a miss rate past which no higher load is tried
-WARM_UP_RELEASES = 2
-
-
-def steps_us(worker: Worker, window_s: float) -> list[int]:
-    with running([worker]):
-        time.sleep(window_s / 2)  # a new share takes a moment to make
-        ask([worker], "run")
-        time.sleep(window_s)
-        ends = [*ask([worker], "run")[0]["step_ends_ns"], *ask([worker], "step")[0]["step_ends_ns"][1:]]
-    return [(after - before) // 1000 for before, after in itertools.pairwise(ends)]
-
-
-def profile_stages(run: Run) -> None:
-    """As a user would, to fill in a task file: each stage alone, on the whole card and on fewer SMs."""
-    stages = {SATURATING_STAGE, "detector"} | {task.stage for size in run.set_sizes for task in task_set(size)}
-    with Cotenant(run.card.uuid) as cotenant:
-        pool = {stage: cotenant.run(stage, command_of(STAGES[stage].workload)) for stage in sorted(stages)}
-        await_ready(run, cotenant)
-        for stage, worker in pool.items():
-            cotenant.resize(worker, "100%")
-            whole = steps_us(worker, run.window_s / 8)
-            kernels_us = [each / 1000 for each in ask([worker], "kernels")[0]["kernels_ns"]]
-            narrow = {}
-            for sms in (sms for sms in PROFILED_SMS if sms < worker.sms):
-                cotenant.resize(worker, sms)
-                narrow[str(sms)] = steps_us(worker, run.window_s / 8)
-            cotenant.resize(worker, "auto")
-            summary = f"{stage}: {percentile(whole, 50)} µs in {len(kernels_us)} kernels"
-            run.record("stage", summary, stage=stage, whole_us=whole, narrow_us=narrow, kernels_us=kernels_us)
-
-
-def time_us(run: Run, stage: str) -> float:
-    return percentile(run.latest("stage", stage=stage)["whole_us"], 50)
-
-
-def period_us(run: Run, task: Task, load: float) -> int:
-    """A set's load is the sum of each task's median time alone on the whole card, over its period."""
-    return round(time_us(run, task.stage) / (task.share * load))
-
-
-def needs_of(run: Run, task: Task, load: float) -> dict[str, str]:
-    def budget(times: Sequence[int]) -> str:
-        return f"{BUDGET_MARGIN * percentile(times, 95):.0f}us"
-
-    def traffic(stage: str) -> float:
-        return STAGES[stage].gigabytes / time_us(run, stage)
-
-    row = run.latest("stage", stage=task.stage)
-    narrow = [f"{budget(times)}@{sms}" for sms, times in row["narrow_us"].items()]
-    return {
-        "deadline": f"{period_us(run, task, load)}us",
-        "period": f"{period_us(run, task, load)}us",
-        "budget": ",".join([budget(row["whole_us"]), *narrow]),
-        "longest_kernel": f"{max(row['kernels_us']):.0f}us",
-        "bandwidth": f"{min(max(100 * traffic(task.stage) / traffic(SATURATING_STAGE), 1), 100):.0f}%",
-    }
+WARM_UP_RELEASES = 3
+MOST_STRAY_MISSES = 3
 
 
 def release_tasks(
     run: Run, policy: str, size: int, load: float, workers: Sequence[Worker], background: Worker, window_s: float
-) -> float:
-    """Records a row, and gives its miss rate. A release that is dropped as overdue is a miss."""
+) -> Row:
+    """Records a row. A release that is dropped as overdue is a miss."""
     tasks = task_set(size)
     periods = [period_us(run, task, load) for task in tasks]
 
@@ -99,14 +41,14 @@ def release_tasks(
         served = serve(workers, releases(lambda period: 1 + int(1e6 * window_s / period)), marks, periods)
         ends = ask([background], "run")[0]["step_ends_ns"]
     rate = steps_per_second(ends, served[0].begin_ns, served[0].begin_ns + round(1e9 * window_s))
-    for worker, each in zip(workers, served, strict=True):
-        check([worker] if each.response_us else [])
-    check([background])
+    check([background, *(worker for worker, each in zip(workers, served, strict=True) if each.response_us)])
     count = sum(each.arrivals for each in served)
     met = sum(us <= period for each, period in zip(served, periods, strict=True) for us in each.response_us)
+    longest = (max(each.response_us, default=0) / period for each, period in zip(served, periods, strict=True))
     run.record(
         "deadlines",
-        f"{policy}, {size} tasks at {load}: {count - met} of {count} missed",
+        f"{policy}, {size} tasks at {load}: {count - met} of {count} missed; "
+        f"longest {' '.join(f'{part:.2f}' for part in longest)} of a period",
         policy=policy,
         tasks=size,
         load=load,
@@ -116,37 +58,70 @@ def release_tasks(
         periods_us=periods,
         response_us=[each.response_us for each in served],
     )
-    return 1 - met / count
+    return run.rows[-1]
 
 
-def under_peer(run: Run, policy: str) -> None:
+def releases_per_second(run: Run, size: int, load: float) -> float:
+    return sum(1e6 / period_us(run, task, load) for task in task_set(size))
+
+
+def miss_rate(release: Callable[[float], Row], window_s: float) -> float:
+    """A short window cannot tell a stray miss from too many, so it goes on until its first misses could be allowed."""
+    first = release(window_s)
+    misses, releases = first["misses"], first["releases"]
+    if MISS_RATE * releases < misses <= MOST_STRAY_MISSES and releases >= 100 * misses:
+        more = release(window_s * (1.05 * misses / MISS_RATE / releases - 1))
+        misses, releases = misses + more["misses"], releases + more["releases"]
+    return float(misses / releases)
+
+
+def loads_above(run: Run, load: float) -> list[float]:
+    """In fine steps, up to the next of the run's loads."""
+    ceiling = min((each for each in run.loads if each > load), default=load)
+    return [round(load + step * FINE_STEP, 2) for step in range(1, round((ceiling - load) / FINE_STEP))]
+
+
+def rise_under_peer(run: Run, policy: str, size: int, workers: Sequence[Worker], background: Worker) -> None:
+    def rate_at(load: float) -> float:
+        return miss_rate(
+            functools.partial(release_tasks, run, policy, size, load, workers, background), run.window_s / 2
+        )
+
+    rates: dict[float, float] = {}
+    for load in run.loads:
+        rates[load] = rate_at(load)
+        if rates[load] > HOPELESS:
+            break
+    met = list(itertools.takewhile(lambda load: rates[load] <= MISS_RATE, rates))
+    for load in loads_above(run, met[-1]) if met else ():
+        if rate_at(load) > MISS_RATE:
+            break
+
+
+def under_peers(run: Run) -> None:
+    """One pool of workers serves every set. Plain sharing comes first, since a worker goes on taking turns."""
     with Mps(run.card.uuid) as mps:
+        pool: dict[tuple[str, int], Worker] = {}
+
+        def workers_of(stages: Sequence[str]) -> list[Worker]:
+            keys = [(stage, stages[:index].count(stage)) for index, stage in enumerate(stages)]
+            for stage, copy in (key for key in keys if key not in pool):
+                pool[stage, copy] = mps.run(stage, command_of(STAGES[stage].workload))
+            return [pool[key] for key in keys]
+
         background = mps.run("background", command_of(TASKS_BACKGROUND))
+        sets = {size: workers_of([task.stage for task in task_set(size)]) for size in run.set_sizes}
         await_ready(run, mps)
+        time_stages(run, {"detector": background} | {worker.name: worker for worker in pool.values()})
         board = Path(mps.folder) / "deadlines"
         board.write_bytes(bytes(4096))
-        for size in run.set_sizes:
-            tasks = task_set(size)
-            workers = [mps.run(task.name, command_of(STAGES[task.stage].workload)) for task in tasks]
-            with run.attempt_for("deadlines", f"{size} {policy}"), ending(mps, workers):
-                stages = [*(task.stage for task in tasks), "detector"]
-                for place, (worker, stage) in enumerate(zip([*workers, background], stages, strict=True)):
+        for policy, (size, workers) in itertools.product(("plain_sharing", "whole_card_edf"), sets.items()):
+            with run.attempt_for("deadlines", f"{size} {policy}"):
+                for place, worker in enumerate([background, *workers] if policy == "whole_card_edf" else []):
+                    stage = "detector" if worker is background else worker.name
                     kernel_ns = 1000 * time_us(run, stage) / len(run.latest("stage", stage=stage)["kernels_us"])
-                    ask([worker] if policy == "whole_card_edf" else [], f"edf {place} {kernel_ns:.0f} {board}")
-                for load in run.loads:
-                    if release_tasks(run, policy, size, load, workers, background, run.window_s / 2) > HOPELESS:
-                        break
-
-
-@contextlib.contextmanager
-def ending(sharing: Sharing, workers: Sequence[Worker]) -> Iterator[None]:
-    """They are ready inside the block, and gone after it."""
-    try:
-        for worker in workers:
-            worker.await_ready()
-        yield
-    finally:
-        sharing.end(workers)
+                    ask([worker], f"edf {place} {kernel_ns:.0f} {board}")
+                rise_under_peer(run, policy, size, workers, background)
 
 
 def admit(run: Run, cotenant: Cotenant, size: int, load: float) -> bool:
@@ -169,40 +144,55 @@ def report_of(command: Sequence[str], environment: Mapping[str, str] | None = No
     return json.loads(done.stdout)
 
 
-def release_admitted(run: Run, cotenant: Cotenant, size: int, load: float, background: Worker, window_s: float) -> None:
+def release_admitted(run: Run, cotenant: Cotenant, size: int, background: Worker, load: float, owed: float) -> bool:
+    """For at least `owed` releases. Gives whether the load was met."""
     workers = []
     for task in task_set(size):
         options = [f"--{key.replace('_', '-')}={value}" for key, value in needs_of(run, task, load).items()]
         workers.append(cotenant.run_with(options, task.name, command_of(STAGES[task.stage].workload)))
     with ending(cotenant, workers):
         cotenant.jobs(workers)
-        release_tasks(run, "cotenant", size, load, workers, background, window_s)
+        release = functools.partial(release_tasks, run, "cotenant", size, load, workers, background)
+        rate = miss_rate(release, max(run.window_s / 2, owed / releases_per_second(run, size, load)))
+        if rate > MISS_RATE:
+            seen = [(job["name"], job["sms"], job["responses"]) for job in cotenant.jobs(workers)]
+            run.say(f"as cotenant saw them: {seen}")
+    return rate <= MISS_RATE
+
+
+def rise_under_cotenant(run: Run, cotenant: Cotenant, size: int, background: Worker, sets_left: int) -> None:
+    """Each load needs new jobs, so fine steps are tried from the top. That one makes up the count of releases."""
+    is_admitted = functools.partial(admit, run, cotenant, size)
+    is_met = functools.partial(release_admitted, run, cotenant, size, background)
+    coarse = list(itertools.takewhile(is_admitted, run.loads))
+    if not coarse:
+        return
+    fine = list(itertools.takewhile(is_admitted, loads_above(run, coarse[-1])))
+    *lower, highest = coarse + fine[-1:]
+    met = {load: is_met(load, 0) for load in lower}
+    done = sum(row["releases"] for row in of_kind(run.rows, "deadlines") if row["policy"] == "cotenant")
+    met[highest] = is_met(highest, (run.releases - done) / sets_left)
+    held = list(itertools.takewhile(met.get, met))
+    if held and held[-1] != highest:
+        ceiling = list(met)[len(held)]
+        any(is_met(load, 0) for load in reversed(loads_above(run, held[-1])) if load < ceiling)
 
 
 def under_cotenant(run: Run) -> None:
-    """Each set rises until it is refused. Its highest load then runs longer, to make up the count of releases."""
     with Cotenant(run.card.uuid) as cotenant:
         background = cotenant.run("background", command_of(TASKS_BACKGROUND))
+        measure_budgets(run, cotenant)
         await_ready(run, cotenant)
         for index, size in enumerate(run.set_sizes):
             with run.attempt_for("deadlines", f"{size} cotenant"):
-                admitted = list(itertools.takewhile(functools.partial(admit, run, cotenant, size), run.loads))
-                for load in admitted:
-                    done = sum(row["releases"] for row in of_kind(run.rows, "deadlines") if row["policy"] == "cotenant")
-                    owed = (run.releases - done) / (len(run.set_sizes) - index) if load == admitted[-1] else 0
-                    per_second = sum(1e6 / period_us(run, task, load) for task in task_set(size))
-                    release_admitted(run, cotenant, size, load, background, max(run.window_s / 2, owed / per_second))
+                rise_under_cotenant(run, cotenant, size, background, len(run.set_sizes) - index)
 
 
 def measure_deadlines(run: Run) -> None:
-    profile_stages(run)
+    under_peers(run)
     under_cotenant(run)
-    for policy in ("whole_card_edf", "plain_sharing"):
-        under_peer(run, policy)
 
 
-def sweep_in_the_simulator(run: Results, sets: int) -> None:
-    rows: list[Row] = report_of([Cotenant.PROGRAM, "admit", "--sweep", str(sets), "--json"])["rows"]
-    run.rows += [{"kind": "simulator", **row} for row in rows]
-    run.say(f"simulated {sum(row['releases'] for row in rows)} releases")
-    run.save()
+def sweep_in_the_simulator(sets: int) -> list[Row]:
+    rows = report_of([Cotenant.PROGRAM, "admit", "--sweep", str(sets), "--json"])["rows"]
+    return [{"kind": "simulator", **row} for row in rows]

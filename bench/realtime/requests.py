@@ -6,17 +6,18 @@ serve MARKS DEADLINE_NS ORIGIN_NS ARRIVAL_US...
 priority
     Moves to a stream of the highest priority.
 kernels
-    Answers {"kernels_ns"}: how long each kernel of a step takes. Native workers only.
+    Answers {"kernels_ns", "peak_gb_per_s"}: each kernel's time in a step, and the memory's peak. Native workers only.
 edf PLACE KERNEL_NS PATH
     Takes turns by deadline with the others that share the file, knowing its mean kernel. Native workers only.
 """
 
+import contextlib
 import itertools
 import os
 import random
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -68,6 +69,17 @@ def await_ready(results: Results, sharing: Sharing) -> None:
             continue
         if worker.on_mps != sharing.uses_mps:
             raise BenchError(f"{worker.name} is {'' if worker.on_mps else 'not '}an MPS client")
+
+
+@contextlib.contextmanager
+def ending(sharing: Sharing, workers: Sequence[Worker]) -> Iterator[None]:
+    """They are ready inside the block, and gone after it."""
+    try:
+        for worker in workers:
+            worker.await_ready()
+        yield
+    finally:
+        sharing.end(workers)
 
 
 def poisson_us(count: int, per_second: float, seed: int) -> list[int]:

@@ -1,6 +1,6 @@
 """A service beside a background job, under each way of sharing the card."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from bench.catalog import Pair, programs_of
 from bench.errors import BenchError
@@ -15,15 +15,15 @@ WARM_UP = 0.04  # as many requests again come first, and do not count
 SPLIT = 96 / 132  # of the SMs for the service, and the rest for its neighbour
 
 
-def requests_of(run: Run, service: Worker, count: int, marks: bool = False) -> Served:
+def requests_of(run: Run, program: str, service: Worker, count: int, marks: bool = False) -> Served:
     """Every way of sharing gets the same arrivals."""
-    per_second = BUSY * run.latest("speed", program=service.name)["steps_per_s"]
+    per_second = BUSY * run.latest("speed", program=program)["steps_per_s"]
     serve([service], [poisson_us(max(3, round(WARM_UP * count)), per_second, seed=0)], marks)
     return serve([service], [poisson_us(count, per_second, seed=1)], marks)[0]
 
 
 def measure_service_alone(run: Run, worker: Worker) -> None:
-    served = requests_of(run, worker, run.requests)
+    served = requests_of(run, worker.name, worker, run.requests)
     check([worker])
     summary = f"{worker.name}: 99th percentile {percentile(served.service_us, 99)} µs"
     run.record("alone", summary, program=worker.name, service_us=served.service_us, response_us=served.response_us)
@@ -33,7 +33,9 @@ def measure_pair(run: Run, mode: str, pair: Pair, pool: Mapping[str, Worker], co
     both = service, background = pool[pair.first], pool[pair.second]
     alone_us = percentile(run.latest("alone", program=pair.first)["service_us"], 99)
     with running([background]):
-        served = requests_of(run, service, run.requests if mode in OURS else run.peer_requests, mode == "marked")
+        served = requests_of(
+            run, pair.first, service, run.requests if mode in OURS else run.peer_requests, mode == "marked"
+        )
         rate = steps_per_second(ask([background], "run")[0]["step_ends_ns"], served.begin_ns, served.end_ns)
         seen = {"jobs": cotenant.jobs(both), "explained": cotenant.report("explain")["jobs"]} if cotenant else {}
     check(both)
@@ -70,36 +72,44 @@ def under_mps(run: Run) -> None:
                     measure_pair(run, mode, pair, pool)
 
 
-def on_a_fixed_split(run: Run) -> None:
-    with with_client(Cotenant(run.card.uuid)) as cotenant:
-        pool = {program: cotenant.run(program, command_of(program)) for program in programs_of(run.pairs)}
-        await_ready(run, cotenant)
-        for pair in run.pairs:
-            service, background = pool[pair.first], pool[pair.second]
-            with run.attempt_for("split", pair.name):
-                try:
-                    sms = round(SPLIT * service.sms / 8) * 8
-                    cotenant.resize(service, sms)
-                    cotenant.resize(background, service.sms - sms)
-                    measure_pair(run, "split", pair, pool, cotenant)
-                finally:
-                    for worker in service, background:
-                        cotenant.resize(worker, "auto")
+def on_a_fixed_split(run: Run, cotenant: Cotenant, pool: Mapping[str, Worker]) -> None:
+    for pair in run.pairs:
+        service, background = pool[pair.first], pool[pair.second]
+        with run.attempt_for("split", pair.name):
+            try:
+                sms = round(SPLIT * service.sms / 8) * 8
+                cotenant.resize(service, sms)
+                cotenant.resize(background, service.sms - sms)
+                measure_pair(run, "split", pair, pool, cotenant)
+            finally:
+                for worker in service, background:
+                    cotenant.resize(worker, "auto")
 
 
 def under_cotenant(run: Run) -> None:
-    """Only --latency is given. Marks come last, since a process that has made one is not watched for bursts."""
-    services = {pair.first for pair in run.pairs}
+    """Only --latency is given. Marks come last, since a process that has made one is not watched for bursts.
+
+    The fixed split's services load meanwhile, and are measured once those with --latency have left the card.
+    """
     with with_client(Cotenant(run.card.uuid)) as cotenant:
-        pool = {
-            program: cotenant.run_with(["--latency"] if program in services else [], program, command_of(program))
-            for program in programs_of(run.pairs)
-        }
+
+        def started(programs: Iterable[str], options: list[str], prefix: str = "") -> dict[str, Worker]:
+            return {
+                each: cotenant.run_with(options, prefix + each, command_of(each)) for each in dict.fromkeys(programs)
+            }
+
+        services = [pair.first for pair in run.pairs]
+        backgrounds = started((pair.second for pair in run.pairs), [])
+        urgent = started(services if set(OURS) & set(run.parts) else (), ["--latency"])
+        plain = started(services if "split" in run.parts else (), [], "plain_")
         await_ready(run, cotenant)
         for mode in OURS:
             for pair in run.pairs if mode in run.parts else ():
                 with run.attempt_for(mode, pair.name):
-                    measure_pair(run, mode, pair, pool, cotenant)
+                    measure_pair(run, mode, pair, backgrounds | urgent, cotenant)
+        cotenant.end(list(urgent.values()))
+        if plain:
+            on_a_fixed_split(run, cotenant, backgrounds | plain)
 
 
 def time_requests_beside_a_long_kernel(run: Run) -> None:

@@ -3,6 +3,7 @@
 import argparse
 import importlib.util
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 from bench import suites
 from bench.card import is_emulated
@@ -21,16 +22,14 @@ SERVICE_PARTS = ("alone", *catalog.MODES)
 # Twins come last: they give this process a context, and one that hangs would keep the card busy.
 STEPS: dict[tuple[str, ...], Callable[[Run], None]] = {
     ("alone", "time_slicing"): services.alone_and_time_sliced,
-    catalog.OURS: services.under_cotenant,
+    (*catalog.OURS, "split"): services.under_cotenant,
     ("mps", "priority"): services.under_mps,
-    ("split",): services.on_a_fixed_split,
     ("deadlines",): deadlines.measure_deadlines,
-    ("simulator",): lambda run: deadlines.sweep_in_the_simulator(run, 1 if is_emulated() else SIMULATED_SETS),
     ("preemptible",): services.time_requests_beside_a_long_kernel,
     ("yield", "sm_sharing", "overhead"): twins.measure_twins,
 }
-PARTS = [part for parts in STEPS for part in parts]
-PART_OF_KIND = {"speed": "alone", "stage": "deadlines", "admission": "deadlines"}
+PARTS = [*(part for parts in STEPS for part in parts), "simulator"]
+PART_OF_KIND = {"speed": "alone", "stage": "deadlines", "budget": "deadlines", "admission": "deadlines"}
 PAIRS = {pair.name: pair for pair in (*catalog.PAIRS, *catalog.NATIVE_PAIRS)}
 
 
@@ -59,6 +58,21 @@ def is_complete(run: Run) -> bool:
         and bool(figures.simulator_table(run.rows))
         and run.head["window_s"] >= WINDOW_S
     )
+
+
+def measure_parts(run: Run) -> None:
+    """The simulator needs one core and no GPU, so it runs meanwhile."""
+    with ThreadPoolExecutor() as threads:
+        sets = 1 if is_emulated() else SIMULATED_SETS
+        simulated = threads.submit(deadlines.sweep_in_the_simulator, sets) if "simulator" in run.parts else None
+        for step_parts, step in STEPS.items():
+            if wanted := [part for part in step_parts if part in run.parts]:
+                with run.attempt_for(wanted[0]):
+                    step(run)
+        if simulated:
+            with run.attempt_for("simulator"):
+                run.rows += simulated.result()
+                run.save()
 
 
 def run_suite(options: argparse.Namespace) -> bool:
@@ -95,10 +109,7 @@ def run_suite(options: argparse.Namespace) -> bool:
     run.head["window_s"] = min(options.window, run.head.get("window_s", options.window))
     run.save()  # so that an unwritable path fails before anything is measured
 
-    for step_parts, step in STEPS.items():
-        if wanted := [part for part in step_parts if part in parts]:
-            with run.attempt_for(wanted[0]):
-                step(run)
+    measure_parts(run)
     succeeded = suites.conclude(NAME, SUITE, run, is_complete(run))
     assert run.output
     if picture := plot.picture(run.rows, is_emulated()):

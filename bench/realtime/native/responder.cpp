@@ -28,7 +28,11 @@ std::string Responder::answer(const std::string& command) {
   std::string verb;
   words >> verb;
   if (verb == "serve") return serve_requests(words);
-  if (verb == "kernels") return "\"kernels_ns\":" + listed(time_kernels());
+  if (verb == "kernels") {
+    const double bits_per_ms = 2.0 * gpu_.attribute(CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE) *
+                               gpu_.attribute(CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH);
+    return "\"kernels_ns\":" + listed(time_kernels()) + ",\"peak_gb_per_s\":" + std::to_string(bits_per_ms / 8e6);
+  }
   if (verb == "priority") {
     gpu_.use_urgent_stream();
     return "";

@@ -4,7 +4,6 @@ import ctypes
 import itertools
 import math
 import time
-import zlib
 from collections.abc import Sequence
 from ctypes import byref, c_int, c_size_t, c_uint32, c_uint64, c_void_p
 from dataclasses import dataclass
@@ -15,7 +14,7 @@ from bench.model.gpu import Call, Gpu, Share
 
 EVERY_WORKER = 0xFFFFFFFF
 MOST_WORKERS = 8192
-CONTROL_WORDS = 2 + 256 + MOST_WORKERS
+CONTROL_WORDS = 32 + 256 + 2 * MOST_WORKERS
 NOT_READY = 600
 MAPPED = 2
 LONGEST_WAIT_S = 10
@@ -31,7 +30,6 @@ class Work(ctypes.Structure):
         ("grid", c_uint32 * 3),
         ("blocks_per_draw", c_uint32),
         ("signal", c_uint64),
-        ("relay_mask", c_uint64),
     )
 
 
@@ -39,10 +37,6 @@ class Work(ctypes.Structure):
 class TwinCall(Call):
     work: Work
     signal: Signal
-
-
-def power_of_two_in(number: float) -> int:
-    return 1 << max(0, int(number).bit_length() - 1)
 
 
 class TwinGpu(Gpu):
@@ -58,14 +52,15 @@ class TwinGpu(Gpu):
         self._call("cuOccupancyMaxActiveBlocksPerMultiprocessor", byref(per_sm), function, math.prod(block), c_size_t())
         if not per_sm.value:
             raise BenchError("its twin does not fit an SM")
-        workers, blocks = min(per_sm.value * self.whole.sms, MOST_WORKERS), math.prod(grid)
-        block_us = alone_us * min(workers, blocks) / blocks
-        draw = power_of_two_in(min(24 / block_us, blocks // workers // 8, 1024))
+        blocks = math.prod(grid)
+        workers = min(per_sm.value * self.whole.sms, MOST_WORKERS, blocks)
+        block_us = alone_us * workers / blocks
+        draw = max(1, min(int(28 / block_us), blocks // workers // 4, 1024))
 
         control = self._make("cuMemAlloc_v2", c_size_t(4 * CONTROL_WORDS))
         pinned = self._make("cuMemHostAlloc", c_size_t(ctypes.sizeof(Signal)), MAPPED)
         on_card = self._make("cuMemHostGetDevicePointer_v2", pinned, 0)
-        work = Work(control.value, grid, draw, on_card.value, draw * power_of_two_in(workers // 16) - 1)
+        work = Work(control.value, grid, draw, on_card.value)
         pointers = (c_void_p * (len(original.pointers) + 1))(*original.pointers, ctypes.addressof(work))
         call = TwinCall(
             function, (workers, 1, 1, *block), original.values, pointers, work, Signal.from_address(pinned.value or 0)
@@ -101,14 +96,14 @@ class TwinGpu(Gpu):
         self.free_buffers()
         self._seeds = itertools.count(1)
 
-    def digest(self, call: Call, words: Sequence[int]) -> int:
+    def contents(self, call: Call, words: Sequence[int]) -> list[bytes]:
         """Of the call's buffers, which have these lengths."""
-        digest = 0
+        found = []
         for address, count in zip((each for each in call.values if isinstance(each, c_uint64)), words, strict=True):
             host = ctypes.create_string_buffer(4 * count)
             self._call("cuMemcpyDtoH_v2", host, address, c_size_t(len(host)))
-            digest = zlib.crc32(host, digest)
-        return digest
+            found.append(host.raw)
+        return found
 
     def _fill(self, call: TwinCall, first: int, value: int, words: int, share: Share) -> None:
         address = c_uint64(call.work.control + 4 * first)

@@ -1,7 +1,9 @@
 """What rewriting costs a kernel, how soon one yields, and whether two gain by sharing each SM. All outside MPS."""
 
+import math
 import os
 import random
+import re
 import statistics
 import tempfile
 import time
@@ -30,12 +32,12 @@ def alone_us(gpu: TwinGpu, call: Call) -> float:
     return statistics.median(measure.alone_us(gpu, call, gpu.whole))
 
 
-def digest_after(gpu: TwinGpu, name: str, wanted: Launch, as_twin: bool) -> int:
+def contents_after(gpu: TwinGpu, name: str, wanted: Launch, as_twin: bool) -> list[bytes]:
     gpu.start_afresh()
     call = gpu.prepare(name, wanted)
     gpu.start(gpu.twin_of(name, call, alone_us=10) if as_twin else call, gpu.whole)
     gpu.wait(gpu.whole)
-    return gpu.digest(call, [each.words for each in wanted.arguments if isinstance(each, Buffer)])
+    return gpu.contents(call, [each.words for each in wanted.arguments if isinstance(each, Buffer)])
 
 
 def time_yields(run: Run, gpu: TwinGpu) -> None:
@@ -44,7 +46,7 @@ def time_yields(run: Run, gpu: TwinGpu) -> None:
     trial_us = alone_us(gpu, gpu.prepare("churn", launch(TRIAL_BLOCKS, 256, ints(CHURN_CELLS))))
     wanted = launch(min(round(TRIAL_BLOCKS * LONG_KERNEL_US / trial_us), 2**30), 256, ints(CHURN_CELLS))
     kernel_us = alone_us(gpu, gpu.prepare("churn", wanted))
-    expected = digest_after(gpu, "churn", wanted, as_twin=False)
+    expected = contents_after(gpu, "churn", wanted, as_twin=False)
     times_us: list[float] = []
     source = random.Random(1)
     for _ in range(100 * run.yields):
@@ -60,7 +62,7 @@ def time_yields(run: Run, gpu: TwinGpu) -> None:
             twin.signal.workers_per_sm = 0
             gpu.wait(gpu.whole)
             times_us += [] if twin.signal.all_drawn else [(time.perf_counter_ns() - asked) / 1000]
-        if gpu.digest(original, [CHURN_CELLS]) != expected:
+        if gpu.contents(original, [CHURN_CELLS]) != expected:
             raise BenchError("a kernel that yielded computed a WRONG RESULT")
         if len(times_us) >= run.yields:
             summary = f"99th percentile {percentile(times_us, 99):.0f} µs, of a {kernel_us / 1000:.0f} ms kernel"
@@ -69,16 +71,29 @@ def time_yields(run: Run, gpu: TwinGpu) -> None:
     raise BenchError("the kernel ended before it could be asked to yield")
 
 
+def comparison(name: str, original: list[bytes], twin: list[bytes]) -> str:
+    """A sum of floats by atomics depends on the order of the blocks, with or without a twin."""
+    if original == twin:
+        return "identical"
+    code = PTX.read_text().partition(f".entry {name}(")[2].partition(".entry")[0]
+    differing = [
+        [memoryview(each).cast("f") for each in both] for both in zip(original, twin, strict=True) if both[0] != both[1]
+    ]
+    is_close = all(math.isclose(a, b, rel_tol=1e-3) for both in differing for a, b in zip(*both, strict=True))
+    return (
+        "within 0.1%; adds floats by atomics" if is_close and re.search(r"(atom|red)\S*\.add\.f32", code) else "DIFFERS"
+    )
+
+
 def time_twin(run: Run, gpu: TwinGpu, name: str) -> None:
     smallest = KERNELS[name].launch(KERNELS[name].sizes[0])
-    first, second, of_twin = (digest_after(gpu, name, smallest, as_twin) for as_twin in (False, False, True))
+    result = comparison(name, *(contents_after(gpu, name, smallest, as_twin) for as_twin in (False, True)))
     original_us, twin_us = [], []
     for index in range(len(KERNELS[name].sizes)):
         gpu.free_buffers()
         original = measure.prepare(gpu, name, index)
         original_us.append(alone_us(gpu, original))
         twin_us.append(alone_us(gpu, gpu.twin_of(name, original, original_us[-1])))
-    result = "identical" if of_twin == first else "varies" if first != second else "DIFFERS"
     summary = f"{name}: {twin_us[-1] / original_us[-1] - 1:+.1%}, {result}"
     run.record("overhead", summary, kernel=name, original_us=original_us, twin_us=twin_us, result=result)
 
@@ -112,7 +127,7 @@ def measure_twins(run: Run) -> None:
         with run.attempt_for("yield"):
             time_yields(run, gpu)
     for names in SM_PAIRS if "sm_sharing" in run.parts else ():
-        if set(names) <= set(run.kernels):
+        if set(names) <= set(run.kernels) and not any(reasons[name] for name in names):
             with run.attempt_for("sm_sharing", "+".join(names)):
                 share_sms(run, gpu, names)
     for name in run.kernels if "overhead" in run.parts else ():

@@ -58,7 +58,7 @@ std::string code_of(const Module& module, const std::vector<const Function*>& re
   std::string prototypes;
   std::string unchanged;
   for (const Function* function : reach) {
-    if (function->is_kernel || module.functions.at(function->name).traits.needs_rewriting()) continue;
+    if (function->is_kernel || module.functions.at(function->name).traits.reads_place) continue;
     const std::string heading = fmt::format("\n.func {} {}({}\n){}", function->results, function->name,
                                             function->parameters, function->attributes);
     prototypes += heading + ";\n";

@@ -40,7 +40,7 @@ std::string_view read_operand(Lexer& lexer) {
   return between(begin, end);
 }
 
-// An instruction, or a label, which is skipped.
+// An instruction, or a label.
 void read_statement(Lexer& lexer, Function& function) {
   const char* begin = lexer.peek().text.begin();
   Instruction instruction;
@@ -50,7 +50,10 @@ void read_statement(Lexer& lexer, Function& function) {
     instruction.guard = between(guard, lexer.expect(Token::Kind::word, "a predicate").text.end());
   }
   instruction.opcode = lexer.expect(Token::Kind::word, "an instruction").text;
-  if (lexer.take_if(":")) return;
+  if (lexer.take_if(":")) {
+    function.labels.emplace_back(instruction.opcode, function.instructions.size());
+    return;
+  }
   // Written by hand, modifiers may stand apart.
   while (lexer.peek().kind == Token::Kind::directive) {
     instruction.opcode = between(instruction.opcode.begin(), lexer.take().text.end());

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace cotenant::transform {
@@ -12,6 +13,8 @@ struct Instruction {
   std::string_view guard;  // "%p1" or "!%p1"; empty for none
   std::string_view opcode;
   std::vector<std::string_view> operands;
+
+  [[nodiscard]] std::string_view stem() const { return opcode.substr(0, opcode.find_first_of(". \t\r\n")); }
 };
 
 struct Function {
@@ -24,6 +27,7 @@ struct Function {
   std::uint64_t parameter_bytes = 0;
   bool declares_globals = false;
   std::vector<Instruction> instructions;
+  std::vector<std::pair<std::string_view, std::size_t>> labels;  // each with the instruction that follows it
 };
 
 // A variable outside every function, or a function that is defined elsewhere.

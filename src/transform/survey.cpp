@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/text.hpp"
+#include "transform/divergence.hpp"
 
 namespace cotenant::transform {
 namespace {
@@ -22,10 +23,6 @@ bool is_any(std::string_view text, std::initializer_list<std::string_view> choic
   return std::ranges::find(choices, text) != choices.end();
 }
 
-std::string_view stem_of(const Instruction& instruction) {
-  return instruction.opcode.substr(0, instruction.opcode.find_first_of(". \t\r\n"));
-}
-
 std::string_view obstacle_at_start(std::string_view text, Obstacles obstacles) {
   const auto* found = std::ranges::find_if(obstacles, [&](const auto& each) { return text.starts_with(each.first); });
   return found != obstacles.end() ? found->second : "";
@@ -40,8 +37,8 @@ class FullMasks {
  public:
   explicit FullMasks(const Function& function) {
     for (const Instruction& instruction : function.instructions) {
-      if (instruction.operands.empty() || stem_of(instruction) == "bar") continue;
-      const bool sets_full = stem_of(instruction) == "mov" && is_constant(instruction.operands.back());
+      if (instruction.operands.empty() || instruction.stem() == "bar") continue;
+      const bool sets_full = instruction.stem() == "mov" && is_constant(instruction.operands.back());
       const std::vector<std::string> written = split(instruction.operands.front(), "(){},| \t\r\n");
       for (const std::string& name : written)
         registers_.try_emplace(name, true).first->second &= sets_full && written.size() == 1;
@@ -66,7 +63,7 @@ std::string_view obstacle_in(const Instruction& instruction, const Function& fun
   if (contains(opcode, "cluster")) return kClusters;
   if (contains(opcode, "mbarrier") || contains(opcode, ".bulk")) return kHardware;
   for (const std::string_view operand : instruction.operands) {
-    if (is_place(operand) && !(stem_of(instruction) == "mov" && opcode.ends_with("16"))) continue;
+    if (is_place(operand) && !(instruction.stem() == "mov" && opcode.ends_with("16"))) continue;
     if (contains(operand, "%ctaid") || contains(operand, "%nctaid")) return "it reads blockIdx in an unusual way";
     const std::string_view obstacle = obstacle_at_start(operand, {{"%cluster", kClusters},
                                                                   {"%ncluster", kClusters},
@@ -82,7 +79,7 @@ std::string_view obstacle_in(const Instruction& instruction, const Function& fun
   if ((role == Role::barrier && operands != 1) || (role == Role::counting_barrier && operands != 3)) {
     return "it has a barrier for only some of a block's threads";
   }
-  if (stem_of(instruction) == "exit" && !function.is_kernel) return "it ends threads inside a device function";
+  if (instruction.stem() == "exit" && !function.is_kernel) return "it ends threads inside a device function";
   return obstacle_at_start(opcode, {{"mapa", kClusters},
                                     {"getctarank", kClusters},
                                     {"activemask", kPartOfAWarp},
@@ -101,7 +98,6 @@ Traits own_traits(const Function& function) {
     const Role role = role_of(instruction);
     traits.reads_place |= role == Role::reads_place;
     traits.has_barriers |= role == Role::barrier || role == Role::counting_barrier;
-    traits.has_counting_barriers |= role == Role::counting_barrier;
     traits.has_warp_meetings |= role == Role::warp_meeting;
     traits.copies_asynchronously |= instruction.opcode.starts_with("cp.async");
     traits.needs_whole_blocks |= contains(instruction.opcode, ".shared") || contains(instruction.opcode, ".sync");
@@ -112,18 +108,25 @@ Traits own_traits(const Function& function) {
 }
 
 void inherit(Traits& caller, const Traits& callee) {
-  for (const auto flag :
-       {&Traits::reads_place, &Traits::has_barriers, &Traits::has_counting_barriers, &Traits::has_warp_meetings,
-        &Traits::needs_whole_blocks, &Traits::copies_asynchronously, &Traits::declares_globals}) {
+  for (const auto flag : {&Traits::reads_place, &Traits::has_barriers, &Traits::has_warp_meetings,
+                          &Traits::needs_whole_blocks, &Traits::copies_asynchronously, &Traits::declares_globals}) {
     caller.*flag |= callee.*flag;
   }
   if (caller.obstacle.empty()) caller.obstacle = callee.obstacle;
 }
 
+Waits waits_of(const Instruction& instruction, const Survey& survey) {
+  const Role role = role_of(instruction);
+  const auto callee = role == Role::calls ? survey.find(instruction.operands[target_of(instruction)]) : survey.end();
+  const Traits called = callee != survey.end() ? callee->second.traits : Traits();
+  if (role == Role::barrier || role == Role::counting_barrier || called.has_barriers) return Waits::block;
+  return role == Role::warp_meeting || called.has_warp_meetings ? Waits::warp : Waits::nobody;
+}
+
 }  // namespace
 
 Role role_of(const Instruction& instruction) {
-  const std::string_view stem = stem_of(instruction);
+  const std::string_view stem = instruction.stem();
   if (stem == "ret" || stem == "exit") return Role::leaves;
   if (stem == "call" && !instruction.operands.empty()) return Role::calls;
   if (stem == "bar" || stem == "barrier") {
@@ -157,15 +160,25 @@ Survey survey(const Outline& outline) {
       }
     }
   }
-  while (!changed.empty()) {
-    const Surveyed* callee = changed.back();
-    changed.pop_back();
-    for (Surveyed* caller : callers[callee]) {
-      const Traits before = caller->traits;
-      inherit(caller->traits, callee->traits);
-      if (caller->traits != before) changed.push_back(caller);
+  const auto pass_to_callers = [&] {
+    while (!changed.empty()) {
+      const Surveyed* callee = changed.back();
+      changed.pop_back();
+      for (Surveyed* caller : callers[callee]) {
+        const Traits before = caller->traits;
+        inherit(caller->traits, callee->traits);
+        if (caller->traits != before) changed.push_back(caller);
+      }
     }
+  };
+  pass_to_callers();
+  for (auto& [name, each] : found) {
+    if (!each.traits.obstacle.empty() || !(each.traits.has_barriers || each.traits.has_warp_meetings)) continue;
+    if (!may_end_while_awaited(*each.function, [&](const Instruction& one) { return waits_of(one, found); })) continue;
+    each.traits.obstacle = "some of its threads may end while others wait for them at a barrier or a shuffle";
+    changed.push_back(&each);
   }
+  pass_to_callers();
   return found;
 }
 

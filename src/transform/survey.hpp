@@ -18,14 +18,12 @@ std::size_t target_of(const Instruction& call);
 struct Traits {
   bool reads_place = false;  // blockIdx or gridDim
   bool has_barriers = false;
-  bool has_counting_barriers = false;
   bool has_warp_meetings = false;   // shuffles, votes and the like
   bool needs_whole_blocks = false;  // one block must have ended before its threads start the next
   bool copies_asynchronously = false;
   bool declares_globals = false;
   std::string_view obstacle;  // why it cannot be rewritten; empty if it can
 
-  [[nodiscard]] bool needs_rewriting() const { return reads_place || has_barriers || has_warp_meetings; }
   bool operator==(const Traits&) const = default;
 };
 

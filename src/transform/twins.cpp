@@ -1,10 +1,5 @@
-// A thread that returns from its block cannot really end, so nothing would release those that wait for it at a barrier
-// or a shuffle. It goes on answering them instead, until the whole block has returned:
-//
-//   - Every barrier also asks "have all returned?", to which only such a thread says yes. Where the kernel counts at
-//     barriers, each has a second round for that, in which it adds nothing.
-//   - Every warp meeting, and then every barrier too, begins with a ballot of the lanes that are about to meet. Such a
-//     thread votes no until all do, and then comes to the barrier.
+// A thread that returns from its block goes on to the next, or waits for the others at a barrier of the twin's own. The
+// original's barriers and shuffles stay as they are, since the survey has shown that none waits for such a thread.
 #include "transform/twins.hpp"
 
 #include <fmt/format.h>
@@ -20,16 +15,17 @@ constexpr std::string_view kPlace = "%ct$ctaid_x, %ct$ctaid_y, %ct$ctaid_z, %ct$
 constexpr std::string_view kPlaceParameters =
     ".reg .b32 %ct$ctaid_x, .reg .b32 %ct$ctaid_y, .reg .b32 %ct$ctaid_z,\n"
     ".reg .b32 %ct$nctaid_x, .reg .b32 %ct$nctaid_y, .reg .b32 %ct$nctaid_z";
-constexpr std::string_view kScratch = ".reg .pred %ct$p, %ct$no;\n.reg .b32 %ct$a, %ct$b;\nsetp.ne.u32 %ct$no, 0, 0;\n";
 
 // A worker counts itself on its SM, and leaves only if more than the limit were counted, so some always stay.
+// Draws shrink as the blocks run out, so that the workers end together.
+// One worker at a time relays the signal, and none waits to: reads of pinned memory queue up, at 2 us each on an H100.
 constexpr std::string_view kKernel = R"(
 .visible .entry {name}({parameters}.param .align 8 .b8 ct$work[{work_bytes}]){attributes}
 {{
-{scratch}.reg .b32 {place};
-.reg .b32 %ct$sm, %ct$blocks, %ct$first, %ct$left, %ct$c;
+.reg .b32 {place};
+.reg .b32 %ct$sm, %ct$blocks, %ct$first, %ct$left, %ct$a, %ct$b, %ct$c, %ct$busy;
 .reg .b64 %ct$control, %ct$workers, %ct$drawn, %ct$signal;
-.reg .pred %ct$leads;
+.reg .pred %ct$p, %ct$leads;
 mov.u32 %ct$a, %ctaid.x;
 setp.ge.u32 %ct$p, %ct$a, {most_workers};
 @%ct$p ret;
@@ -43,10 +39,8 @@ mov.u32 %ct$sm, -1;
 ct$draw:
 mul.lo.u32 %ct$blocks, %ct$nctaid_x, %ct$nctaid_y;
 mul.lo.u32 %ct$blocks, %ct$blocks, %ct$nctaid_z;
-ld.param.u32 %ct$left, [ct$work+{blocks_per_draw}];
-max.u32 %ct$left, %ct$left, 1;
 mov.u32 %ct$a, %ctaid.x;
-mad.wide.u32 %ct$drawn, %ct$a, 4, %ct$control;
+mad.wide.u32 %ct$drawn, %ct$a, 8, %ct$control;
 mov.u32 %ct$a, %tid.x;
 mov.u32 %ct$b, %tid.y;
 mov.u32 %ct$c, %tid.z;
@@ -61,7 +55,8 @@ mov.u32 %ct$a, %smid;
 mad.wide.u32 %ct$workers, %ct$sm, 4, %ct$control;
 @%ct$p red.relaxed.gpu.global.add.u32 [%ct$workers+{workers}], 1;
 mov.u32 %ct$first, %ct$blocks;
-ld.relaxed.sys.global.u32 %ct$b, [%ct$control+{workers_per_sm}];
+mov.u32 %ct$left, 1;
+ld.relaxed.sys.global.v4.u32 {{%ct$c, %ct$b, %ct$busy, %ct$a}}, [%ct$control];
 ld.relaxed.gpu.global.u32 %ct$a, [%ct$workers+{workers}];
 setp.le.u32 %ct$p, %ct$a, %ct$b;
 @%ct$p bra ct$take;
@@ -70,6 +65,13 @@ setp.gt.u32 %ct$p, %ct$a, %ct$b;
 @%ct$p bra ct$tell;
 red.relaxed.gpu.global.add.u32 [%ct$workers+{workers}], 1;
 ct$take:
+min.u32 %ct$c, %ct$c, %ct$blocks;
+sub.u32 %ct$c, %ct$blocks, %ct$c;
+mov.u32 %ct$a, %nctaid.x;
+div.u32 %ct$c, %ct$c, %ct$a;
+ld.param.u32 %ct$left, [ct$work+{blocks_per_draw}];
+min.u32 %ct$left, %ct$left, %ct$c;
+max.u32 %ct$left, %ct$left, 1;
 atom.relaxed.gpu.global.add.u32 %ct$first, [%ct$control+{next_block}], %ct$left;
 setp.ge.u32 %ct$p, %ct$first, %ct$blocks;
 @%ct$p red.relaxed.gpu.global.add.u32 [%ct$workers+{workers}], -1;
@@ -80,19 +82,24 @@ cvta.to.global.u64 %ct$signal, %ct$signal;
 add.u32 %ct$a, %ct$first, %ct$left;
 setp.ge.u32 %ct$p, %ct$a, %ct$blocks;
 @%ct$p st.relaxed.sys.global.u32 [%ct$signal+{all_drawn}], 1;
-ld.param.u32 %ct$b, [ct$work+{relay_mask}];
-and.b32 %ct$b, %ct$b, %ct$first;
-setp.ne.u32 %ct$p, %ct$b, 0;
+setp.ne.u32 %ct$p, %ct$busy, 0;
 @%ct$p bra ct$tell;
-st.relaxed.sys.global.u32 [%ct$signal+{signalled_block}], %ct$a;
+atom.relaxed.gpu.global.exch.b32 %ct$busy, [%ct$control+{is_relaying}], 1;
+setp.ne.u32 %ct$p, %ct$busy, 0;
+@%ct$p bra ct$tell;
 ld.relaxed.sys.global.u32 %ct$b, [%ct$signal+{signalled_limit}];
-st.relaxed.sys.global.u32 [%ct$control+{workers_per_sm}], %ct$b;
+min.u32 %ct$a, %ct$a, %ct$blocks;
+st.relaxed.sys.global.u32 [%ct$signal+{signalled_block}], %ct$a;
+red.relaxed.gpu.global.min.u32 [%ct$control+{workers_per_sm}], %ct$b;
+// Any even number clears the flag. This one makes that wait for the read.
+shl.b32 %ct$b, %ct$b, 1;
+red.relaxed.gpu.global.and.b32 [%ct$control+{is_relaying}], %ct$b;
 ct$tell:
-st.relaxed.cta.global.u32 [%ct$drawn+{drawn}], %ct$first;
+st.relaxed.cta.global.v2.u32 [%ct$drawn+{drawn}], {{%ct$first, %ct$left}};
 
 ct$hear:
 bar.sync 0;
-ld.relaxed.cta.global.u32 %ct$first, [%ct$drawn+{drawn}];
+ld.relaxed.cta.global.v2.u32 {{%ct$first, %ct$left}}, [%ct$drawn+{drawn}];
 setp.ge.u32 %ct$p, %ct$first, %ct$blocks;
 @%ct$p ret;
 sub.u32 %ct$a, %ct$blocks, %ct$first;
@@ -122,22 +129,9 @@ setp.ne.u32 %ct$p, %ct$left, 0;
 }}
 )";
 
-std::string ballot(bool is_meeting) {
-  return fmt::format("vote.sync.ballot.b32 %ct$a, {}%ct$no, -1;\n", is_meeting ? "!" : "");
-}
-
-// Sets %ct$p to whether all have returned, and %ct$a to how many were `counted`.
-std::string barrier(const Traits& kernel, bool has_returned, std::string_view counted = "%ct$no") {
-  std::string text = fmt::format("barrier.red.and.pred %ct$p, 0, {}%ct$no;\n", has_returned ? "!" : "");
-  if (kernel.has_counting_barriers) text += fmt::format("barrier.red.popc.u32 %ct$a, 0, {};\n", counted);
-  return text;
-}
-
 std::string after_block(const Traits& kernel) {
-  std::string text = kernel.copies_asynchronously ? "cp.async.wait_all;\n" : "";
-  if (kernel.has_warp_meetings) text += ballot(false) + "setp.ne.u32 %ct$p, %ct$a, 0;\n@%ct$p bra ct$returned;\n";
-  if (kernel.has_barriers) return text + barrier(kernel, true) + "@!%ct$p bra ct$returned;\nbar.warp.sync -1;\n";
-  return kernel.needs_whole_blocks ? text + "bar.sync 0;\n" : text;
+  return std::string(kernel.copies_asynchronously ? "cp.async.wait_all;\n" : "") +
+         (kernel.needs_whole_blocks ? "bar.sync 0;\n" : "");
 }
 
 std::string negation_of(std::string_view predicate) {
@@ -146,28 +140,6 @@ std::string negation_of(std::string_view predicate) {
 
 std::string unguarded(const Instruction& instruction) {
   return fmt::format("{} {};\n", instruction.opcode, fmt::join(instruction.operands, ", "));
-}
-
-std::string rewritten_barrier(const Instruction& instruction, const Traits& kernel) {
-  const std::string text = kernel.has_warp_meetings ? ballot(false) : "";
-  if (role_of(instruction) == Role::barrier) return text + barrier(kernel, false);
-  const std::string_view result = instruction.operands.front();
-  const std::string_view vote = instruction.operands.back();
-  if (instruction.opcode.find(".and") != std::string_view::npos) {
-    return text + barrier(kernel, false, negation_of(vote)) + fmt::format("setp.eq.u32 {}, %ct$a, 0;\n", result);
-  }
-  const bool is_count = instruction.opcode.find(".popc") != std::string_view::npos;
-  return text + barrier(kernel, false, vote) +
-         (is_count ? fmt::format("mov.u32 {}, %ct$a;\n", result) : fmt::format("setp.ne.u32 {}, %ct$a, 0;\n", result));
-}
-
-// A constant mask is much the faster, so it stays for a warp whose lanes are all there.
-std::string rewritten_meeting(Instruction meeting) {
-  meeting.operands.back() = "-1";
-  const std::string of_all = unguarded(meeting);
-  meeting.operands.back() = "%ct$a";
-  return ballot(true) + "setp.ne.u32 %ct$p, %ct$a, -1;\n@%ct$p bra ct$some;\n" + of_all + "bra ct$done;\nct$some:\n" +
-         unguarded(meeting);
 }
 
 std::string rewritten_read(Instruction read) {
@@ -183,19 +155,15 @@ std::string rewritten_read(Instruction read) {
 
 std::string with_comma(std::string_view list) { return list.empty() ? "" : std::string(list) + "\n,"; }
 
-// Kernels that answer barriers in the same way share their device functions' twins.
-std::string twin_of(std::string_view function, const Traits& kernel) {
-  return fmt::format("{}${}{}{}", function, kMark, kernel.has_counting_barriers ? "c" : "",
-                     kernel.has_warp_meetings ? "w" : "");
-}
+std::string twin_of(std::string_view function) { return fmt::format("{}${}", function, kMark); }
 
 }  // namespace
 
-std::string TwinWriter::rewritten_call(Instruction call, const Traits& kernel) {
+std::string TwinWriter::rewritten_call(Instruction call) {
   const std::size_t target = target_of(call);
   const auto callee = survey_.find(call.operands[target]);
-  if (callee == survey_.end() || !callee->second.traits.needs_rewriting()) return "";
-  const std::string twin = twin_of(callee->first, kernel);
+  if (callee == survey_.end() || !callee->second.traits.reads_place) return "";
+  const std::string twin = twin_of(callee->first);
   if (written_.insert(twin).second) unwritten_.push_back(callee->second.function);
 
   std::string_view given;
@@ -208,23 +176,19 @@ std::string TwinWriter::rewritten_call(Instruction call, const Traits& kernel) {
   return unguarded(call);
 }
 
-std::string TwinWriter::rewritten_body(const Function& function, const Traits& kernel) {
+std::string TwinWriter::rewritten_body(const Function& function) {
   std::string text;
   const char* copied = function.body.begin();
   for (const Instruction& instruction : function.instructions) {
     const Role role = role_of(instruction);
     std::string replacement;
     if (role == Role::leaves && function.is_kernel) replacement = "bra ct$returned;\n";
-    if (role == Role::calls) replacement = rewritten_call(instruction, kernel);
+    if (role == Role::calls) replacement = rewritten_call(instruction);
     if (role == Role::reads_place) replacement = rewritten_read(instruction);
-    if (role == Role::warp_meeting) replacement = rewritten_meeting(instruction);
-    if (role == Role::barrier || role == Role::counting_barrier) replacement = rewritten_barrier(instruction, kernel);
     if (replacement.empty()) continue;
 
-    if (!instruction.guard.empty() || role == Role::warp_meeting) {
-      const std::string skip =
-          instruction.guard.empty() ? "" : "@" + negation_of(instruction.guard) + " bra ct$done;\n";
-      replacement = fmt::format("{{\n{}{}ct$done:\n}}", skip, replacement);
+    if (!instruction.guard.empty()) {
+      replacement = fmt::format("{{\n@{} bra ct$done;\n{}ct$done:\n}}", negation_of(instruction.guard), replacement);
     }
     text.append(copied, instruction.text.begin()).append(replacement);
     copied = instruction.text.end();
@@ -237,25 +201,25 @@ void TwinWriter::add(const Surveyed& kernel, const std::string& twin_name) {
   const Traits& traits = kernel.traits;
   definitions_ += fmt::format(
       kKernel, arg("name", twin_name), arg("parameters", with_comma(kernel.function->parameters)),
-      arg("attributes", kernel.function->attributes), arg("scratch", kScratch), arg("place", kPlace),
-      arg("body", rewritten_body(*kernel.function, traits)), arg("after_block", after_block(traits)),
+      arg("attributes", kernel.function->attributes), arg("place", kPlace),
+      arg("body", rewritten_body(*kernel.function)), arg("after_block", after_block(traits)),
       // All must have heard the last draw before the next is told.
       arg("before_draw", traits.needs_whole_blocks ? "" : "bar.sync 0;\n"), arg("most_workers", kMostWorkers),
       arg("last_sm", std::tuple_size_v<decltype(Control::workers)> - 1), arg("work_bytes", sizeof(Work)),
       arg("grid", offsetof(Work, grid)), arg("blocks_per_draw", offsetof(Work, blocks_per_draw)),
       arg("next_block", offsetof(Control, next_block)), arg("workers_per_sm", offsetof(Control, workers_per_sm)),
       arg("workers", offsetof(Control, workers)), arg("drawn", offsetof(Control, drawn)),
-      arg("signal", offsetof(Work, signal)), arg("relay_mask", offsetof(Work, relay_mask)),
+      arg("signal", offsetof(Work, signal)), arg("is_relaying", offsetof(Control, is_relaying)),
       arg("all_drawn", offsetof(Signal, all_drawn)), arg("signalled_block", offsetof(Signal, next_block)),
       arg("signalled_limit", offsetof(Signal, workers_per_sm)));
 
   while (!unwritten_.empty()) {
     const Function& function = *unwritten_.back();
     unwritten_.pop_back();
-    const std::string heading = fmt::format("\n.func {} {}({}{}){}", function.results, twin_of(function.name, traits),
+    const std::string heading = fmt::format("\n.func {} {}({}{}){}", function.results, twin_of(function.name),
                                             with_comma(function.parameters), kPlaceParameters, function.attributes);
     declarations_ += heading + ";\n";
-    definitions_ += fmt::format("{}\n{{\n{}{}\n}}\n", heading, kScratch, rewritten_body(function, traits));
+    definitions_ += fmt::format("{}\n{}\n", heading, rewritten_body(function));
   }
 }
 

@@ -21,8 +21,8 @@ class TwinWriter {
   [[nodiscard]] std::string text() const { return declarations_ + definitions_; }
 
  private:
-  std::string rewritten_body(const Function& function, const Traits& kernel);
-  std::string rewritten_call(Instruction call, const Traits& kernel);
+  std::string rewritten_body(const Function& function);
+  std::string rewritten_call(Instruction call);
 
   const Survey& survey_;
   std::set<std::string> written_;

@@ -12,6 +12,7 @@ endfunction()
 transform_fatbin(kernels.fatbin sm_90)
 transform_fatbin(mismatched.fatbin sm_90a)
 add_library(transform_test_kernels STATIC kernels.cpp)
+set_target_properties(transform_test_kernels PROPERTIES UNITY_BUILD OFF)  # which would drop its OBJECT_DEPENDS
 target_compile_definitions(transform_test_kernels PRIVATE KERNELS_FOLDER="${CMAKE_CURRENT_BINARY_DIR}")
 
 add_executable(preemptible_program program.cpp)

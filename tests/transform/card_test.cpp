@@ -207,14 +207,8 @@ std::string name_of(const testing::TestParamInfo<const char*>& test) { return te
 
 INSTANTIATE_TEST_SUITE_P(, EachTwin,
                          testing::Values("elementwise", "coordinates", "fusing", "local_array", "device_globals",
-                                         "shared_tree", "dynamic_shared", "asynchronous_copy"),
-                         name_of);
-
-// Threads return before a barrier or a shuffle in these, and a wrong twin would block. No card has run them, so they
-// are for one that nobody else needs: --gtest_also_run_disabled_tests.
-INSTANTIATE_TEST_SUITE_P(DISABLED_Returning, EachTwin,
-                         testing::Values("early_returns", "counting_barriers", "device_functions", "shuffles_alone",
-                                         "shuffles"),
+                                         "shared_tree", "dynamic_shared", "asynchronous_copy", "early_returns",
+                                         "counting_barriers", "shuffles", "device_functions"),
                          name_of);
 
 TEST_F(Twin, SharesItsOriginalsGlobals) {
@@ -290,31 +284,6 @@ TEST_F(Twin, KeepsOnlySoManyBlocksOnEachSm) {
     card.await();
     expected[0] = limit;
     expect_finished_as(expected, shape);
-  }
-}
-
-TEST_F(Twin, IsTimedAgainstItsOriginal) {
-  const Shape shape{{kCells / 256, 1, 1}, {256, 1, 1}};
-  const auto fastest_us = [&](const auto& launch) {
-    Clock::duration fastest = 1h;
-    for (int round = 0; round < 5; ++round) {
-      card.clear(shape);
-      const Clock::time_point began = Clock::now();
-      launch();
-      card.await();
-      fastest = std::min(fastest, Clock::now() - began);
-    }
-    return fastest / 1.0us;
-  };
-  for (const char* kernel : {"elementwise", "shared_tree", "slow"}) {
-    std::cout << kernel << ": " << fastest_us([&] { card.launch(kernel, shape); }) << " us; its twin";
-    const Words expected = card.output(shape);
-    for (const unsigned blocks_per_draw : {1, 4, 16}) {
-      std::cout << ", drawing " << blocks_per_draw << ": "
-                << fastest_us([&] { card.launch_twin(kernel, shape, blocks_per_draw); });
-      expect_finished_as(expected, shape);
-    }
-    std::cout << '\n';
   }
 }
 

@@ -77,16 +77,18 @@ KERNEL(asynchronous_copy) {
   out[place()] += cells[threads() - 1 - thread()];
 }
 
+// Whole blocks return before a barrier, and single threads only after the last.
 KERNEL(early_returns) {
   __shared__ float cells[1024];
-  if (block() % 5 == 4 || thread() >= staying()) return;
+  if (block() % 5 == 4) return;
   float value = in[place()];
   for (unsigned round = 0; round < 1 + block() % 3; ++round) {
     cells[thread()] = value;
     __syncthreads();
-    value += cells[(thread() + 1) % staying()];
+    value += cells[(thread() + 1) % threads()];
     __syncthreads();
   }
+  if (thread() >= staying()) return;
   out[place()] += value;
 }
 
@@ -94,26 +96,19 @@ KERNEL(counting_barriers) {
   const float value = in[place()];
   const int count = __syncthreads_count(value > 0.5F);
   const int all = __syncthreads_and(value > 0.005F);
-  __syncthreads();
-  if (thread() >= (staying() + 31) / 32 * 32) return;
+  if (count % 4 == 0) return;
   out[place()] += static_cast<float>(count + 2048 * all + 4096 * __syncthreads_or(value > 0.99F));
 }
 
-// Lanes that have returned are named by the masks, but never read.
 KERNEL(shuffles) {
   __shared__ float firsts[32];
-  if (thread() >= staying()) return;
   const float first = __shfl_sync(kAll, in[place()], 0);
-  const int larger = __popc(__ballot_sync(kAll, in[place()] > first));
+  int larger = __popc(__ballot_sync(kAll, in[place()] > first));
+  if (thread() < 32) larger += __any_sync(kAll, larger > 8);
   if (thread() % 32 == 0) firsts[thread() / 32] = first;
   __syncthreads();
   __syncwarp();
-  out[place()] += firsts[0] + first + static_cast<float>(larger + __any_sync(kAll, larger > 8));
-}
-
-KERNEL(shuffles_alone) {
-  if (thread() >= staying()) return;
-  out[place()] += __shfl_sync(kAll, in[place()], 0);
+  out[place()] += firsts[0] + first + static_cast<float>(larger);
 }
 
 __device__ __noinline__ unsigned far_place() { return place(); }
@@ -122,7 +117,7 @@ __device__ __noinline__ float mirrored(float value) {
   __shared__ float cells[1024];
   cells[thread()] = halved(value);
   __syncthreads();
-  const float other = cells[staying() - 1 - thread()];
+  const float other = cells[threads() - 1 - thread()];
   __syncthreads();
   return other + static_cast<float>(far_place() % 7);
 }
@@ -131,7 +126,7 @@ __device__ __noinline__ float recursive(int depth) {
 }
 
 KERNEL(device_functions) {
-  if (thread() >= staying()) return;
+  if (block() % 5 == 4) return;
   out[far_place()] += mirrored(mirrored(in[place()])) + recursive(static_cast<int>(block() % 3));
 }
 
@@ -180,6 +175,16 @@ KERNEL(cooperative) {
 }
 
 extern "C" __global__ void __cluster_dims__(2, 1, 1) clustered(float* out) { out[place()] = 1; }
+
+KERNEL(returns_before_a_barrier) {
+  if (thread() >= staying()) return;
+  out[place()] = mirrored(in[place()]);
+}
+
+KERNEL(returns_before_a_shuffle) {
+  if (thread() >= staying()) return;
+  out[place()] += __shfl_sync(kAll, in[place()], 0);
+}
 
 KERNEL(part_of_a_warp) { out[place()] = thread() < 16 ? __shfl_sync(0xffff, in[place()], 0) : 0; }
 

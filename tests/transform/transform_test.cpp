@@ -14,6 +14,8 @@ namespace cotenant::transform {
 namespace {
 
 constexpr std::string_view kHeading = ".version 8.0\n.target sm_90\n.address_size 64\n";
+constexpr std::string_view kEndsEarly =
+    "some of its threads may end while others wait for them at a barrier or a shuffle";
 
 // The assembler prints what it objects to.
 bool assembles(const std::string& ptx) {
@@ -59,6 +61,8 @@ TEST(Transform, CompiledKernelsGetTwinsThatAssembleBesideTheUnchangedOriginals) 
   }
   EXPECT_EQ(obstacles, (std::map<std::string, std::string>{
                            {"cooperative", "it reads the identity of its launch, as a cooperative kernel does"},
+                           {"returns_before_a_barrier", std::string(kEndsEarly)},
+                           {"returns_before_a_shuffle", std::string(kEndsEarly)},
                            {"clustered", "it uses thread block clusters"},
                            {"part_of_a_warp", "it names some of a warp's lanes, which may have returned"},
                            {"named_barrier", "it has a barrier for only some of a block's threads"}}));
@@ -69,7 +73,7 @@ TEST(Transform, CompiledKernelsGetTwinsThatAssembleBesideTheUnchangedOriginals) 
 TEST(Transform, ATwinCallsOnlyTwinsOfWhatDependsOnTheBlock) {
   const std::string added =
       add_persistent_twins(test_kernels(), {"device_functions"}).ptx.substr(test_kernels().size());
-  EXPECT_EQ(added.find("%nctaid"), std::string::npos);
+  EXPECT_EQ(added.find("%nctaid.y"), std::string::npos);
   EXPECT_EQ(added.find("%ctaid.y"), std::string::npos);
   EXPECT_NE(added.find("far_placev$ct$"), std::string::npos);
   EXPECT_EQ(added.find("halvedf$ct$"), std::string::npos);
@@ -111,6 +115,41 @@ TEST(Transform, LeavesAKernelThatATwinMightGetWrong) {
       {".version 6.0\n.target sm_60\n.address_size 64\n.entry k { ret; }", "older than"},
       {".version 8.0\n.target sm_90, debug\n.address_size 64\n.entry k { ret; }", "debugging"}};
   for (const auto& [ptx, cause] : cases) EXPECT_NE(obstacle_in(ptx).find(cause), std::string::npos) << ptx;
+}
+
+TEST(Transform, LeavesAKernelUnlessNoThreadCanEndWhileAwaited) {
+  const std::string by_thread = "mov.u32 %r1, %tid.x; setp.eq.u32 %p1, %r1, 0; ";
+  const std::string by_block = "mov.u32 %r1, %ctaid.x; setp.eq.u32 %p1, %r1, 0; ";
+  const std::string leaves = "setp.eq.u32 %p2, %r2, 0; @%p2 ret; bar.sync 0;";
+  const std::string shuffle = "shfl.sync.idx.b32 %r3, %r1, 0, 31, -1; ";
+  const auto obstacle = [](const std::string& body) {
+    return obstacle_in(kernel_of(body,
+                                 ".func meet { bar.sync 0; } .func (.reg .b32 r) pick { mov.u32 r, 1; } "
+                                 ".func maybe(.reg .b32 a) { .reg .pred p; setp.eq.u32 p, a, 0; @p ret; bar.sync 0; }",
+                                 ".param .u32 n"));
+  };
+  for (const std::string& body : std::vector<std::string>{
+           by_thread + "@%p1 exit; bar.sync 0;", by_thread + "@!%p1 bra out; bar.sync 0; out: ret;",
+           by_thread + "@%p1 bar.sync 0;", by_thread + "@%p1 ret; call meet;", by_thread + "@%p1 ret; " + shuffle,
+           by_thread + "bar.sync 0; @%p1 bra out; " + shuffle + "out: ret;",
+           by_thread + "again: bar.sync 0; @%p1 bra again;",
+           by_thread + "mov.u32 %r2, 0; @%p1 mov.u32 %r2, 1; " + leaves,
+           by_thread + "mov.u32 %r2, 0; @%p1 bra on; mov.u32 %r2, 1; on: " + leaves,
+           by_thread + "ld.global.nc.u32 %r2, [%r1]; " + leaves, by_thread + "{ bra on; on: ret; } { on: bar.sync 0; }",
+           "ld.global.u32 %r2, [0]; " + leaves, "ld.shared.u32 %r2, [0]; " + leaves,
+           "atom.global.add.u32 %r2, [0], 1; " + leaves, "mov.u32 %r2, %clock; " + leaves,
+           "call (%r2), pick; " + leaves, "call maybe, (1);"}) {
+    EXPECT_EQ(obstacle(body), kEndsEarly) << body;
+  }
+  for (const std::string& body : std::vector<std::string>{
+           by_thread + "@%p1 ret; st.global.u32 [0], 1;", by_thread + "bar.sync 0; @%p1 ret; st.global.u32 [0], 1;",
+           by_thread + "@%p1 bra on; st.shared.u32 [0], 1; on: call meet; " + shuffle,
+           by_thread + "@%p1 bra on; " + shuffle + "on: bar.sync 0;",
+           by_thread + "bar.red.popc.u32 %r2, 0, %p1; " + leaves,
+           by_block + "@%p1 ret; again: bar.sync 0; @%p1 bra again; " + shuffle,
+           "ld.param.u32 %r1, [n]; ld.global.nc.u32 %r2, [%r1+4]; " + leaves}) {
+    EXPECT_EQ(obstacle(body), "") << body;
+  }
 }
 
 TEST(LoneTwin, AssemblesWithNothingButWhatItNeeds) {

@@ -1,0 +1,20 @@
+// Where control can go in one function. Its nodes are the instructions by number, and then the function's end.
+#pragma once
+
+#include <vector>
+
+#include "transform/outline.hpp"
+
+namespace cotenant::transform {
+
+struct FlowGraph {
+  explicit FlowGraph(const Function& function);
+
+  std::size_t end;
+  bool is_whole = true;  // if not, it jumps by a table, or to a name that several scopes use
+  std::vector<std::vector<std::size_t>> next;
+  std::vector<std::vector<std::size_t>> previous;
+  std::vector<std::size_t> join;  // the first later node on every way from each to the end
+};
+
+}  // namespace cotenant::transform

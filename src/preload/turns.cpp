@@ -16,6 +16,7 @@ using namespace std::chrono_literals;
 constexpr Nanoseconds kLookEvery = 200us;
 constexpr Nanoseconds kLookEveryWhileAwaited = 1ms;
 constexpr Nanoseconds kRenewEvery = 50ms;
+constexpr Nanoseconds kFreeRun = 1ms;
 constexpr Nanoseconds kStarvedAfter = 5s;
 
 thread_local SmRange latest_turn;
@@ -50,8 +51,9 @@ void Turns::start_watching() {
   if (!is_watching_) is_watching_ = start_quiet_thread([this] { watch(); });
 }
 
-void Turns::announce_request() {
-  board().announce();
+// That takes a system call, so it comes after a request's first launch.
+void Turns::wake_watcher_if_owed() {
+  if (!watcher_is_owed_ || !watcher_is_owed_.exchange(false)) return;
   ++requests_begun_;
   futex_wake(requests_begun_);
 }
@@ -70,8 +72,11 @@ bool Turns::mark(bool begins) {
   const Nanoseconds now = time_now();
   const bool is_new = requests_.begin_mark(now);
   take_stock(now);
+  const bool has_a_budget = requests_.terms().role == Role::real_time;
+  if (is_new) watcher_is_owed_ = true;
   lock.unlock();
-  if (is_new) announce_request();
+  if (is_new) board().announce();
+  if (has_a_budget) wake_watcher_if_owed();
   return true;
 }
 
@@ -175,21 +180,26 @@ Turns::Ticket::Ticket(Turns& turns, const Work& work, CUstream home) : turns_(tu
   const Nanoseconds now = time_now();
   const bool is_new = turns.requests_.note_launch(now);
   if (is_new) turns.post(now);
+  if (is_new) turns.watcher_is_owed_ = true;
+  if (!is_new && now < turns.free_run_.until) free_while_ = turns.free_run_.changes;
   lock.unlock();
-  if (is_new) turns.announce_request();
+  if (is_new) turns.board().announce();
   turns.streams_.add(home);
 }
 
 Turns::Ticket::~Ticket() {
-  const std::lock_guard lock(turns_.mutex_);
+  std::unique_lock lock(turns_.mutex_);
   --turns_.tickets_out_;
-  if (!leg_) return;
-  turns_.running_on_ = sms_;
-  turns_.queued_ = queued_;
-  turns_.post(turns_.launched_at_ = time_now());
+  if (leg_) {
+    turns_.running_on_ = sms_;
+    turns_.queued_ = queued_;
+    turns_.post(turns_.launched_at_ = time_now());
+  }
+  lock.unlock();
+  turns_.wake_watcher_if_owed();
 }
 
-Turns::Ticket::Verdict Turns::Ticket::consider(bool is_wide, const Grant& grant) {
+Turns::Ticket::Verdict Turns::Ticket::consider(bool is_wide, const Grant& grant, std::uint32_t changes) {
   const SmRange all_sms = SmRange::of(0, turns_.groups());
   const SmRange granted = grant.sms.is_whole_card() ? all_sms : grant.sms;
   std::unique_lock lock(turns_.mutex_);
@@ -210,6 +220,9 @@ Turns::Ticket::Verdict Turns::Ticket::consider(bool is_wide, const Grant& grant)
   const Nanoseconds window = edf::window_of(all, own, now);
   queued_ = edf::ahead_on(turn.sms, all, own, now);
   const bool is_on_loan = all[own].is_promised(now) && !turn.is_promised;
+  const bool runs_free =
+      terms.role == Role::service && all[own].is_open(now) && window == edf::kNever && sms_ == all_sms;
+  turns_.free_run_ = {changes, runs_free ? now + std::min(until_change, kFreeRun) : Nanoseconds()};
   lock.unlock();
 
   leg_.reset();
@@ -248,13 +261,19 @@ SmRange Turns::Ticket::await(bool is_wide) {
       leg_.reset();
       return grant.sms;
     }
-    const auto [cause, sleep] = consider(is_wide, grant);
+    if (std::exchange(free_while_, std::nullopt) == seen && grant.sms.is_whole_card() &&
+        home_ != CU_STREAM_PER_THREAD) {
+      sms_ = SmRange::of(0, turns_.groups());
+      break;
+    }
+    const auto [cause, sleep] = consider(is_wide, grant, seen);
     if (cause == Verdict::Cause::none) break;
     if (cause == Verdict::Cause::room) {
       const Counted waiting(link.slot().waiting_threads);
       std::this_thread::sleep_for(sleep);
       continue;
     }
+    turns_.wake_watcher_if_owed();
     if (cause == Verdict::Cause::length) {
       if (!too_long_since) too_long_since = time_now();
       if (time_now() - *too_long_since > kStarvedAfter && !turns_.has_warned_of_length_.exchange(true)) {

@@ -39,14 +39,15 @@ class Turns {
       Nanoseconds sleep{};
     };
     SmRange await(bool is_wide);
-    Verdict consider(bool is_wide, const Grant& grant);
+    Verdict consider(bool is_wide, const Grant& grant, std::uint32_t changes);
 
     Turns& turns_;
     Work work_;
     CUstream home_;
     SmRange sms_;
     Nanoseconds queued_{};
-    std::optional<Flight::Leg> leg_;  // empty if its time does not matter
+    std::optional<std::uint32_t> free_while_;  // the board has had this many changes
+    std::optional<Flight::Leg> leg_;           // empty if its time does not matter
   };
 
   Turns(const JobLink& link, Router& router, PartitionPool& pool) : link_(link), router_(router), pool_(pool) {}
@@ -78,7 +79,7 @@ class Turns {
   edf::Turn take_stock(Nanoseconds now);
   void start_watching();
 
-  void announce_request();
+  void wake_watcher_if_owed();
   void look_for_end();
   void watch();
   void prepare_band(SmRange band);
@@ -92,6 +93,7 @@ class Turns {
   std::optional<TurnBoard> board_;
   std::atomic<bool> is_busy_;
   std::atomic<std::uint32_t> requests_begun_;  // the watcher sleeps on it between requests
+  std::atomic<bool> watcher_is_owed_;
   std::atomic<bool> has_warned_of_length_;
   std::mutex preparing_;
   std::atomic<bool> has_context_;  // the program has launched since it last let go of it
@@ -99,6 +101,11 @@ class Turns {
   std::mutex mutex_;
   Requests requests_{link_.shared().block()};
   Scene scene_;
+  // A request that has the whole card, with nobody to make way for, need not work that out again at each launch.
+  struct {
+    std::uint32_t changes = 0;
+    Nanoseconds until{};
+  } free_run_;
   SmRange running_on_;
   Nanoseconds launched_at_{};
   Nanoseconds queued_{};

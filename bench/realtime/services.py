@@ -1,5 +1,6 @@
 """A service beside a background job, under each way of sharing the card."""
 
+import statistics
 from collections.abc import Iterable, Mapping
 
 from bench.catalog import Pair, programs_of
@@ -17,12 +18,18 @@ SPLIT = 96 / 132  # of the SMs for the service, and the rest for its neighbour
 
 def requests_of(run: Run, program: str, service: Worker, count: int, marks: bool = False) -> Served:
     """Every way of sharing gets the same arrivals."""
-    per_second = BUSY * run.latest("speed", program=program)["steps_per_s"]
+    per_second = run.latest("arrivals", program=program)["per_second"]
     serve([service], [poisson_us(max(3, round(WARM_UP * count)), per_second, seed=0)], marks)
     return serve([service], [poisson_us(count, per_second, seed=1)], marks)[0]
 
 
 def measure_service_alone(run: Run, worker: Worker) -> None:
+    # A request that follows a pause takes longer than a step in a loop, so the rate is set from such requests.
+    trial = poisson_us(
+        max(3, round(WARM_UP * run.requests)), BUSY * run.latest("speed", program=worker.name)["steps_per_s"], seed=2
+    )
+    per_second = BUSY * 1e6 / statistics.mean(serve([worker], [trial], marks=False)[0].service_us)
+    run.record("arrivals", f"{worker.name}: {per_second:.1f} a second", program=worker.name, per_second=per_second)
     served = requests_of(run, worker.name, worker, run.requests)
     check([worker])
     summary = f"{worker.name}: 99th percentile {percentile(served.service_us, 99)} µs"

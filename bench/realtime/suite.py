@@ -29,7 +29,13 @@ STEPS: dict[tuple[str, ...], Callable[[Run], None]] = {
     ("yield", "sm_sharing", "overhead"): twins.measure_twins,
 }
 PARTS = [*(part for parts in STEPS for part in parts), "simulator"]
-PART_OF_KIND = {"speed": "alone", "stage": "deadlines", "budget": "deadlines", "admission": "deadlines"}
+PART_OF_KIND = {
+    "speed": "alone",
+    "arrivals": "alone",
+    "stage": "deadlines",
+    "budget": "deadlines",
+    "admission": "deadlines",
+}
 PAIRS = {pair.name: pair for pair in (*catalog.PAIRS, *catalog.NATIVE_PAIRS)}
 
 

@@ -31,10 +31,9 @@ std::filesystem::path preload_library() { return library_named(kPreloadName); }
 
 Environment on_card(Environment environment, const JobTicket& ticket) {
   environment["CUDA_VISIBLE_DEVICES"] = ticket.visible_devices;
-  // A folder with no server in it keeps the job off a system-wide MPS.
-  environment[kMpsPipeVariable] = ticket.mps_pipes.empty() ? ticket.block + ".no-mps" : ticket.mps_pipes;
+  environment[kMpsPipeVariable] = ticket.mps_pipes;
   // MPS gives a client two hardware queues, and streams that share one can block each other.
-  if (!ticket.mps_pipes.empty()) environment.try_emplace(kQueuesVariable, kPreferredQueues);
+  environment.try_emplace(kQueuesVariable, kPreferredQueues);
   // With a percentage, work may spill out of a green context.
   environment.erase("CUDA_MPS_ACTIVE_THREAD_PERCENTAGE");
   return environment;

@@ -28,6 +28,14 @@ void print_json(const std::string& report) { std::fputs(report.c_str(), stdout);
 
 void complain(const std::string& text) { std::fprintf(stderr, "cotenant: %s\n", printable(text).c_str()); }
 
+void complaining(const std::function<void()>& action, const std::string& preface) {
+  try {
+    action();
+  } catch (const std::exception& error) {
+    complain(preface + error.what());
+  }
+}
+
 std::vector<std::string> table_lines(const Table& rows) {
   constexpr std::size_t kGap = 2;
   std::vector<std::size_t> widths;

@@ -1,6 +1,7 @@
 // All that commands print passes through here, so that no user's text reaches a terminal raw.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,9 @@ void print_line(const std::string& text);
 void print_table(const Table& rows);
 void print_json(const std::string& report);
 void complain(const std::string& text);  // "cotenant: TEXT" on standard error
+
+// For trouble that should not end the command: complains of whatever the action throws, after the preface.
+void complaining(const std::function<void()>& action, const std::string& preface = "");
 
 std::vector<std::string> table_lines(const Table& rows);
 

@@ -24,14 +24,12 @@ JobTicket await_start(Client& client, const OpenRequest& request) {
 
 // A command cannot know that a neighbour harmed it, or that its time limit was what ended it.
 void say_what_befell(Client& client, JobId id) {
-  try {
+  complaining([&] {  // the exit code stays the command's
     const auto page = client.ask_if_running(ListRequest{.all = true, .first = id, .last = id}, 2s);
     for (const JobStatus& job : page ? page->list.jobs : std::vector<JobStatus>()) {
       if (!job.notices.empty() || (job.state == "failed" && !job.reason.empty())) complain(outcome_of(job));
     }
-  } catch (const std::exception& error) {
-    complain(error.what());  // the exit code stays the command's
-  }
+  });
 }
 
 // The daemon and MPS would take this job's process ids for those of other processes.

@@ -71,27 +71,18 @@ Lease take_lease(const std::string& job) {
   return lease;
 }
 
-// Trouble with these is no reason to drain the node: the daemon ends a job by itself once its processes have gone.
-template <class Action>
-void attempt(Action action) {
-  try {
-    action();
-  } catch (const std::exception& error) {
-    complain(error.what());
-  }
-}
-
+// Trouble here is no reason to drain the node: the daemon ends a job by itself once its processes have gone.
 void release(const std::string& job, std::optional<int> exit_code) {
   const auto lease = Lease::read(job);
   Lease::remove(job);
   if (!lease || !lease->ticket || !lease->holder.alive()) return;
   const JobTicket& ticket = *lease->ticket;
   if (RunNote::read(ticket.run_note) == RunNote{lease->holder})
-    attempt([&] { RunNote{lease->holder, exit_code}.write(ticket.run_note); });
+    complaining([&] { RunNote{lease->holder, exit_code}.write(ticket.run_note); });
   lease->holder.signal(SIGKILL);
   wait_until([&lease] { return !lease->holder.alive(); }, 10s);
   // A process that Slurm has lost sight of would keep the next job from its share.
-  attempt([&ticket] { Client(system_folders()).ask_if_running(CancelRequest{{std::to_string(ticket.id)}}, 60s); });
+  complaining([&ticket] { Client(system_folders()).ask_if_running(CancelRequest{{std::to_string(ticket.id)}}, 60s); });
 }
 
 }  // namespace

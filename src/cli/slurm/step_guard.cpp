@@ -22,15 +22,6 @@ constexpr std::chrono::milliseconds kLookInterval = 250ms;
 constexpr std::chrono::milliseconds kMargin = 5s;  // for MPS to answer in
 constexpr auto kSignalPair = 2s;
 
-template <class Action>
-void complaining(const std::string& what, Action action) {
-  try {
-    action();
-  } catch (const std::exception& error) {
-    complain(what + ": " + error.what());
-  }
-}
-
 }  // namespace
 
 StepGuard::StepGuard(std::string job, const Lease& lease)
@@ -51,7 +42,7 @@ void StepGuard::guard(const Descriptor& plugin) {
     poll(events.data(), events.size(), kLookInterval.count());
     read_signals();
     act_if_kill_is_near();
-    if (!escaped_) complaining("cannot look at the step's processes", [this] { look_for_escape(); });
+    if (!escaped_) complaining([this] { look_for_escape(); }, "cannot look at the step's processes: ");
   }
   terminate_work();
   // Without cgroups Slurm loses sight of an orphan, which would keep its memory.
@@ -103,19 +94,20 @@ std::set<pid_t> StepGuard::processes() {
 }
 
 void StepGuard::terminate_work() {
-  complaining("the step's GPU work could not be ended safely, so check the results of your other jobs on this card",
-              [this] {
-                const std::set<pid_t> terminated = server_.terminate_clients(processes());
-                if (terminated.empty()) return;
-                for (const pid_t pid : terminated) {
-                  if (const auto process = find_process(pid)) terminated_.push_back(process->id);
-                }
-                // So that the daemon does not take their deaths for a harm to their neighbours.
-                const BlockFile file = BlockFile::open(ticket_.block);
-                for (ProcessSlot& slot : file.block().slots) {
-                  if (terminated.contains(slot.pid)) slot.ending = Ending::terminated;
-                }
-              });
+  const auto terminate = [this] {
+    const std::set<pid_t> terminated = server_.terminate_clients(processes());
+    if (terminated.empty()) return;
+    for (const pid_t pid : terminated) {
+      if (const auto process = find_process(pid)) terminated_.push_back(process->id);
+    }
+    // So that the daemon does not take their deaths for a harm to their neighbours.
+    const BlockFile file = BlockFile::open(ticket_.block);
+    for (ProcessSlot& slot : file.block().slots) {
+      if (terminated.contains(slot.pid)) slot.ending = Ending::terminated;
+    }
+  };
+  complaining(terminate,
+              "the step's GPU work could not be ended safely, so check the results of your other jobs on this card: ");
 }
 
 }  // namespace cotenant::cli::slurm

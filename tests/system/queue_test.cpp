@@ -61,9 +61,16 @@ TEST_F(Queue, GoesByPriorityAndThenByEstimate) {
 }
 
 TEST_F(Queue, ShortJobTakesTheCardFromALongOneWhichThenGoesOn) {
-  const Workload& lengthy = submit_job("long", {"--estimate", "10h"});
+  // Each fills the card however slow the host is. Two that mostly wait for the host would rightly run together.
+  const auto submit_heavy = [this](const std::string& name, const std::string& estimate) -> Workload& {
+    Workload& workload = prepare(name);
+    workload.controls.sm_seconds *= 10;
+    workload.controls.batch = 16;
+    return submit_job(workload, {"--estimate", estimate});
+  };
+  const Workload& lengthy = submit_heavy("long", "10h");
   ASSERT_TRUE(lengthy.makes_progress());
-  const Workload& brief = submit_job("short", {"--estimate", "1m"});
+  const Workload& brief = submit_heavy("short", "1m");
   EXPECT_TRUE(reaches("long", "paused"));
   EXPECT_TRUE(stands_still(lengthy, brief));
   brief.controls.quit = true;

@@ -6,14 +6,14 @@ from collections.abc import Mapping
 
 from bench.figures import percentile
 from bench.realtime.catalog import SATURATING_STAGE, STAGES, Task, task_set
-from bench.realtime.requests import command_of, ending
+from bench.realtime.requests import command_of, ending, serve
 from bench.realtime.run import Run
 from bench.sharing import Cotenant
 from bench.worker import Worker, ask, running
 
 PROFILED_SMS = (8, 16, 24, 32, 48, 64, 96)
 CONTENDED_SMS, HOG_SMS = 32, 48
-BUDGET_PERCENTILE = 95  # the steps above it are the host's doing
+TRIAL_RELEASES = 150
 SETTLING_S = 0.03  # a new share takes a moment to make
 
 
@@ -37,20 +37,30 @@ def time_stages(run: Run, workers: Mapping[str, Worker]) -> None:
         whole = steps_us(workers[stage], run.window_s / 8)
         answer = ask([workers[stage]], "kernels")[0]
         kernels_us = [each / 1000 for each in answer["kernels_ns"]]
-        bandwidth = STAGES[stage].gigabytes / (percentile(whole, 50) / 1e6) / answer["peak_gb_per_s"]
-        summary = f"{stage}: {percentile(whole, 50)} µs in {len(kernels_us)} kernels, {bandwidth:.0%} of the bandwidth"
-        run.record("stage", summary, stage=stage, whole_us=whole, kernels_us=kernels_us, bandwidth=bandwidth)
+        summary = f"{stage}: {percentile(whole, 50)} µs in {len(kernels_us)} kernels"
+        run.record("stage", summary, stage=stage, whole_us=whole, kernels_us=kernels_us, peak=answer["peak_gb_per_s"])
+
+
+def releases_us(run: Run, cotenant: Cotenant, stage: str) -> list[int]:
+    """As an admitted task on the whole card. One that is bound by the host varies far more so than in a loop."""
+    period = round(1.5 * time_us(run, stage)) + 3000
+    options = [f"--period={period}us", f"--budget={0.75 * period:.0f}us"]
+    worker = cotenant.run_with(options, f"{stage}_released", command_of(STAGES[stage].workload))
+    count = max(3, min(TRIAL_RELEASES, int(1e6 * run.window_s / period)))
+    with ending(cotenant, [worker]):
+        serve([worker], [[0, period, 2 * period]], marks=True)
+        return serve([worker], [[index * period for index in range(count)]], marks=True)[0].service_us
 
 
 def measure_budgets(run: Run, cotenant: Cotenant) -> None:
-    """They run as services, whose launches take turns as a release's do, and who do not hold each other."""
+    """On fewer SMs they run as services, which can be resized and do not hold each other."""
     pool = {
         stage: cotenant.run_with(["--latency"], stage, command_of(STAGES[stage].workload)) for stage in stages_of(run)
     }
     hog = cotenant.run_with(["--latency"], "hog", command_of(STAGES[SATURATING_STAGE].workload))
+    found = {}
     with ending(cotenant, [*pool.values(), hog]):
         for stage, worker in pool.items():
-            whole = steps_us(worker, run.window_s / 8)
             narrow = {}
             for sms in (sms for sms in PROFILED_SMS if sms < worker.sms):
                 cotenant.resize(worker, sms)
@@ -58,20 +68,19 @@ def measure_budgets(run: Run, cotenant: Cotenant) -> None:
             cotenant.resize(worker, CONTENDED_SMS)
             cotenant.resize(hog, HOG_SMS)
             with running([hog]):
-                contended = steps_us(worker, run.window_s / 8)
+                found[stage] = narrow, steps_us(worker, run.window_s / 8)
             for each in worker, hog:
                 cotenant.resize(each, "auto")
-            summary = f"{stage}: {budget_text(whole, narrow, contended)}"
-            run.record("budget", summary, stage=stage, whole_us=whole, narrow_us=narrow, contended_us=contended)
+    for stage, (narrow, contended) in found.items():
+        whole = releases_us(run, cotenant, stage)
+        summary = f"{stage}: {budget_text(whole, narrow, contended)}"
+        run.record("budget", summary, stage=stage, whole_us=whole, narrow_us=narrow, contended_us=contended)
 
 
 def budget_text(whole: list[int], narrow: Mapping[str, list[int]], contended: list[int]) -> str:
-    points = {
-        "": whole,
-        **{f"@{sms}": times for sms, times in narrow.items()},
-        f"@{CONTENDED_SMS} contended": contended,
-    }
-    return ",".join(f"{percentile(times, BUDGET_PERCENTILE):.0f}us{where}" for where, times in points.items())
+    points = {f"@{sms}": times for sms, times in narrow.items()} | {f"@{CONTENDED_SMS} contended": contended}
+    parts = (f"{percentile(times, 95):.0f}us{where}" for where, times in points.items())
+    return ",".join([f"{percentile(whole, 99):.0f}us", *parts])
 
 
 def time_us(run: Run, stage: str) -> float:
@@ -85,10 +94,11 @@ def period_us(run: Run, task: Task, load: float) -> int:
 
 def needs_of(run: Run, task: Task, load: float) -> dict[str, str]:
     stage, budget = (run.latest(kind, stage=task.stage) for kind in ("stage", "budget"))
+    bandwidth = STAGES[task.stage].gigabytes / (percentile(budget["whole_us"], 99) / 1e6) / stage["peak"]
     return {
         "deadline": f"{period_us(run, task, load)}us",
         "period": f"{period_us(run, task, load)}us",
         "budget": budget_text(budget["whole_us"], budget["narrow_us"], budget["contended_us"]),
         "longest_kernel": f"{max(stage['kernels_us']):.0f}us",
-        "bandwidth": f"{min(max(100 * stage['bandwidth'], 1), 100):.0f}%",
+        "bandwidth": f"{min(max(100 * bandwidth, 1), 100):.0f}%",
     }

@@ -42,7 +42,7 @@ std::optional<double> sensitivity(const Task& task, const Profile& own, int card
   std::optional<double> most;
   for (const auto& [sms, seconds] : task.budget.contended_at_sms) {
     if (sms >= card_sms) continue;
-    const double measured = seconds / seconds_alone(task, sms, card_sms);
+    const double measured = seconds / task.budget.seconds_at_sms.at(sms);
     most = std::max(most.value_or(0), (measured - 1) / (modelled_slowdown(own, sms, card_sms, kContendedTraffic) - 1));
   }
   return most;

@@ -16,7 +16,8 @@ using namespace std::chrono_literals;
 constexpr Nanoseconds kLookEvery = 200us;
 constexpr Nanoseconds kLookEveryWhileAwaited = 1ms;
 constexpr Nanoseconds kRenewEvery = 50ms;
-constexpr Nanoseconds kFreeRun = 1ms;
+constexpr Nanoseconds kFreeRun = 200us;
+constexpr Nanoseconds kShortLaunch = 20us;
 constexpr Nanoseconds kStarvedAfter = 5s;
 
 thread_local SmRange latest_turn;
@@ -181,7 +182,7 @@ Turns::Ticket::Ticket(Turns& turns, const Work& work, CUstream home) : turns_(tu
   const bool is_new = turns.requests_.note_launch(now);
   if (is_new) turns.post(now);
   if (is_new) turns.watcher_is_owed_ = true;
-  if (!is_new && now < turns.free_run_.until) free_while_ = turns.free_run_.changes;
+  if (!is_new && now < turns.free_run_.until) free_run_ = turns.free_run_;
   lock.unlock();
   if (is_new) turns.board().announce();
   turns.streams_.add(home);
@@ -190,7 +191,7 @@ Turns::Ticket::Ticket(Turns& turns, const Work& work, CUstream home) : turns_(tu
 Turns::Ticket::~Ticket() {
   std::unique_lock lock(turns_.mutex_);
   --turns_.tickets_out_;
-  if (leg_) {
+  if (leg_ && !free_run_) {
     turns_.running_on_ = sms_;
     turns_.queued_ = queued_;
     turns_.post(turns_.launched_at_ = time_now());
@@ -220,9 +221,10 @@ Turns::Ticket::Verdict Turns::Ticket::consider(bool is_wide, const Grant& grant,
   const Nanoseconds window = edf::window_of(all, own, now);
   queued_ = edf::ahead_on(turn.sms, all, own, now);
   const bool is_on_loan = all[own].is_promised(now) && !turn.is_promised;
-  const bool runs_free =
-      terms.role == Role::service && all[own].is_open(now) && window == edf::kNever && sms_ == all_sms;
-  turns_.free_run_ = {changes, runs_free ? now + std::min(until_change, kFreeRun) : Nanoseconds()};
+  const bool is_unopposed = terms.role == Role::service
+                                ? all[own].is_open(now) && window == edf::kNever && sms_ == all_sms
+                                : turn.is_promised && !terms.shares_band && !is_wide && queued_ == Nanoseconds();
+  turns_.free_run_ = {changes, is_unopposed ? now + std::min(until_change, kFreeRun) : Nanoseconds(), sms_, window};
   lock.unlock();
 
   leg_.reset();
@@ -251,6 +253,17 @@ Turns::Ticket::Verdict Turns::Ticket::consider(bool is_wide, const Grant& grant,
   return {Verdict::Cause::turn};
 }
 
+// Only for a launch so short that the others need not hear of it.
+bool Turns::Ticket::go_freely(const Grant& grant, std::uint32_t changes) {
+  if (!free_run_ || free_run_->changes != changes || !grant.sms.is_whole_card() || home_ == CU_STREAM_PER_THREAD) {
+    return false;
+  }
+  sms_ = free_run_->sms;
+  if (free_run_->window == edf::kNever) return true;
+  const Flight::Leg& leg = leg_.emplace(turns_.flight_.forecast(work_, sms_.groups(), free_run_->window));
+  return leg.likely < kShortLaunch && !can_yield && turns_.flight_.wait_for_room(leg, home_) == Nanoseconds();
+}
+
 SmRange Turns::Ticket::await(bool is_wide) {
   const JobLink& link = turns_.link_;
   std::optional<Nanoseconds> too_long_since;
@@ -261,11 +274,8 @@ SmRange Turns::Ticket::await(bool is_wide) {
       leg_.reset();
       return grant.sms;
     }
-    if (std::exchange(free_while_, std::nullopt) == seen && grant.sms.is_whole_card() &&
-        home_ != CU_STREAM_PER_THREAD) {
-      sms_ = SmRange::of(0, turns_.groups());
-      break;
-    }
+    if (free_run_ && !is_wide && go_freely(grant, seen)) break;
+    free_run_.reset();
     const auto [cause, sleep] = consider(is_wide, grant, seen);
     if (cause == Verdict::Cause::none) break;
     if (cause == Verdict::Cause::room) {

@@ -15,6 +15,14 @@
 namespace cotenant::preload {
 
 class Turns {
+  // A request that has the whole card, or a release with a band of its own, need not work out its turn at each launch.
+  struct FreeRun {
+    std::uint32_t changes = 0;  // it holds while the board has had this many
+    Nanoseconds until{};
+    SmRange sms;
+    Nanoseconds window{};
+  };
+
  public:
   // One launch's way through. A request does not end while one of these lives.
   class Ticket {
@@ -40,14 +48,15 @@ class Turns {
     };
     SmRange await(bool is_wide);
     Verdict consider(bool is_wide, const Grant& grant, std::uint32_t changes);
+    bool go_freely(const Grant& grant, std::uint32_t changes);
 
     Turns& turns_;
     Work work_;
     CUstream home_;
     SmRange sms_;
     Nanoseconds queued_{};
-    std::optional<std::uint32_t> free_while_;  // the board has had this many changes
-    std::optional<Flight::Leg> leg_;           // empty if its time does not matter
+    std::optional<FreeRun> free_run_;
+    std::optional<Flight::Leg> leg_;  // empty if its time does not matter
   };
 
   Turns(const JobLink& link, Router& router, PartitionPool& pool) : link_(link), router_(router), pool_(pool) {}
@@ -101,11 +110,7 @@ class Turns {
   std::mutex mutex_;
   Requests requests_{link_.shared().block()};
   Scene scene_;
-  // A request that has the whole card, with nobody to make way for, need not work that out again at each launch.
-  struct {
-    std::uint32_t changes = 0;
-    Nanoseconds until{};
-  } free_run_;
+  FreeRun free_run_;
   SmRange running_on_;
   Nanoseconds launched_at_{};
   Nanoseconds queued_{};

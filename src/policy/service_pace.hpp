@@ -20,8 +20,8 @@ class ServicePace {
   [[nodiscard]] int kept_groups() const { return requests_ % kAloneEvery == 0 ? 0 : kept_; }
   [[nodiscard]] Nanoseconds usual() const { return usual_; }
 
-  // A tenth of a request, which is what draining may add to one.
-  [[nodiscard]] Nanoseconds patience() const { return alone_ == 0 ? kFirstPatience : std::max(usual_ / 10, kLead); }
+  // What draining may add to a request. On an H200, 10% and 20% gave the same 95th percentile beside ResNet.
+  [[nodiscard]] Nanoseconds patience() const { return alone_ == 0 ? kFirstPatience : std::max(usual_ * 3 / 20, kLead); }
 
   // `had_company`: some other job launched during it. Requests differ in size, so they are compared by the launch.
   void note(Nanoseconds time, std::uint64_t launches, bool had_company, int card_groups) {

@@ -36,7 +36,7 @@ Nanoseconds Flight::left(Nanoseconds now) const {
 bool Flight::is_stuck(CUstream home) const { return std::ranges::count(stuck_, home, &Marker::home) > 0; }
 
 Nanoseconds Flight::wait_for_room(const Leg& leg, CUstream home) {
-  const Nanoseconds room = std::max(leg.window - leg.likely, kLead);
+  const Nanoseconds room = std::max(leg.window - leg.likely, leg.lead);
   const std::lock_guard lock(mutex_);
   if (left(time_now()) > room || !stuck_.empty()) collect();
   const Nanoseconds now = time_now();

@@ -24,6 +24,7 @@ class Flight {
     Nanoseconds at_least{};
     Nanoseconds window{};
     bool is_sampled = false;
+    Nanoseconds lead = kLead;  // however long it is, it may go once only this much is left in flight
     CUevent started = nullptr;
     Nanoseconds started_at{};
   };

@@ -1,5 +1,7 @@
 #include "preload/turns.hpp"
 
+#include <sys/prctl.h>
+
 #include <thread>
 #include <utility>
 
@@ -21,6 +23,22 @@ constexpr Nanoseconds kShortLaunch = 20us;
 constexpr Nanoseconds kStarvedAfter = 5s;
 
 thread_local SmRange latest_turn;
+
+// Linux lets a sleep run 50 us over by default, in which the GPU would run dry. The thread is the program's.
+class Punctual {
+ public:
+  Punctual() : slack_ns_(prctl(PR_GET_TIMERSLACK)) {
+    if (slack_ns_ > 1) prctl(PR_SET_TIMERSLACK, 1UL);
+  }
+  ~Punctual() {
+    if (slack_ns_ > 1) prctl(PR_SET_TIMERSLACK, static_cast<unsigned long>(slack_ns_));
+  }
+  Punctual(const Punctual&) = delete;
+  Punctual& operator=(const Punctual&) = delete;
+
+ private:
+  int slack_ns_;
+};
 
 }  // namespace
 
@@ -175,14 +193,14 @@ Turns::Ticket::Ticket(Turns& turns, const Work& work, CUstream home) : turns_(tu
   ++turns.tickets_out_;
   ++turns.tickets_given_;
   turns.requests_.refresh_terms();
+  const Nanoseconds now = time_now();
+  if (now < turns.free_run_.until) free_run_ = turns.free_run_;
   if (turns.requests_.terms().role == Role::background) return;
   turns.has_context_ = true;
   turns.start_watching();
-  const Nanoseconds now = time_now();
   const bool is_new = turns.requests_.note_launch(now);
   if (is_new) turns.post(now);
   if (is_new) turns.watcher_is_owed_ = true;
-  if (!is_new && now < turns.free_run_.until) free_run_ = turns.free_run_;
   lock.unlock();
   if (is_new) turns.board().announce();
   turns.streams_.add(home);
@@ -221,9 +239,9 @@ Turns::Ticket::Verdict Turns::Ticket::consider(bool is_wide, const Grant& grant,
   const Nanoseconds window = edf::window_of(all, own, now);
   queued_ = edf::ahead_on(turn.sms, all, own, now);
   const bool is_on_loan = all[own].is_promised(now) && !turn.is_promised;
-  const bool is_unopposed = terms.role == Role::service
-                                ? all[own].is_open(now) && window == edf::kNever && sms_ == all_sms
-                                : turn.is_promised && !terms.shares_band && !is_wide && queued_ == Nanoseconds();
+  const bool has_own_band = turn.is_promised && !terms.shares_band && !is_wide && queued_ == Nanoseconds();
+  const bool has_the_card = terms.role != Role::real_time && sms_ == all_sms && longest == edf::kNever;
+  const bool is_unopposed = has_own_band || has_the_card;
   turns_.free_run_ = {changes, is_unopposed ? now + std::min(until_change, kFreeRun) : Nanoseconds(), sms_, window};
   lock.unlock();
 
@@ -234,6 +252,8 @@ Turns::Ticket::Verdict Turns::Ticket::consider(bool is_wide, const Grant& grant,
   }
   Flight::Leg& leg = leg_.emplace(turns_.flight_.forecast(work_, turn.sms.groups(), window));
   if (can_yield) leg = {.work = work_, .likely = kLead, .window = window};
+  // A release would rather keep the GPU fed. Other work adds its lead to the longest waits of a request.
+  if (terms.role != Role::real_time) leg.lead = kLead / 2;
   const Nanoseconds nap = turns_.flight_.wait_for_room(leg, home_);
   if (nap > Nanoseconds()) return {Verdict::Cause::room, nap};
   // Waiting for the request or the band will end by itself, so there a doubt is enough.
@@ -278,6 +298,7 @@ SmRange Turns::Ticket::await(bool is_wide) {
     free_run_.reset();
     const auto [cause, sleep] = consider(is_wide, grant, seen);
     if (cause == Verdict::Cause::none) break;
+    const Punctual punctual;
     if (cause == Verdict::Cause::room) {
       const Counted waiting(link.slot().waiting_threads);
       std::this_thread::sleep_for(sleep);

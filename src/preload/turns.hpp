@@ -15,7 +15,7 @@
 namespace cotenant::preload {
 
 class Turns {
-  // A request that has the whole card, or a release with a band of its own, need not work out its turn at each launch.
+  // A job that has the whole card, or a release with a band of its own, need not work out its turn at each launch.
   struct FreeRun {
     std::uint32_t changes = 0;  // it holds while the board has had this many
     Nanoseconds until{};

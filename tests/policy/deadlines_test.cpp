@@ -263,7 +263,7 @@ TEST(ServicePace, SparesSmsOnlyWhereThatDoesNotSlowIt) {
     ServicePace pace;
     EXPECT_LT(serve_requests(pace, spare), 10) << "trials must stay well out of the 99th percentile";
     EXPECT_EQ(pace.kept_groups(), spare);
-    EXPECT_EQ(pace.patience(), 500us);
+    EXPECT_EQ(pace.patience(), 750us);
   }
 }
 

@@ -14,6 +14,9 @@
 namespace cotenant::transform {
 namespace {
 
+// Each level of nesting may visit every node again. Past this the proof is given up.
+constexpr std::size_t kMostNesting = 64;
+
 std::vector<std::string> names_in(std::string_view text) { return split(text, "(){}[],|+-! \t\r\n"); }
 
 bool is_barrier(const Instruction& instruction) {
@@ -124,7 +127,8 @@ class Divergence {
   void part_at(std::size_t branch) {
     if (parted_by_[branch] != graph_.end) return;  // all that it reaches is apart already
     const std::size_t join = graph_.join[branch];
-    for (std::vector<std::size_t> open = graph_.next[branch]; !open.empty();) {
+    for (std::vector<std::size_t> open = graph_.next[branch]; !open.empty() && !is_unsafe_;) {
+      is_unsafe_ = ++visits_ > kMostNesting * graph_.end;
       const std::size_t node = open.back();
       open.pop_back();
       if (node == join || node == graph_.end || std::exchange(parted_by_[node], branch) == branch) continue;
@@ -145,6 +149,7 @@ class Divergence {
   Users guarded_;
   std::unordered_set<std::string> varying_;
   std::vector<std::string> unfollowed_;
+  std::size_t visits_ = 0;
   bool is_unsafe_ = false;
 };
 

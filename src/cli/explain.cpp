@@ -56,6 +56,18 @@ void print_job(const Explanation::Job& job) {
   if (job.twins) print_twins(*job.twins);
 }
 
+void print_trials(const std::string& heading, const std::vector<Explanation::Trial>& trials) {
+  if (trials.empty()) return;
+  std::vector<std::vector<std::string>> rows = {{"", heading, "SPEEDS", "TOTAL"}};
+  for (const Explanation::Trial& trial : trials) {
+    double total = 0;
+    for (const double part : trial.speeds) total += part;
+    rows.push_back({"", listed(trial.sms, " + ", whole), listed(trial.speeds, " + ", speed),
+                    speed(total) + (trial.chosen ? "  chosen" : "")});
+  }
+  print_table(rows);
+}
+
 void print_plan(const Explanation::Plan& plan) {
   std::string heading = "GPU " + whole(plan.gpu_index) + ": ";
   heading += plan.busy_jobs.empty() ? "no busy job" : "busy with job " + listed(plan.busy_jobs, " + ", whole);
@@ -63,16 +75,8 @@ void print_plan(const Explanation::Plan& plan) {
   if (plan.settled && plan.settle_s) heading += "; settled in " + decimal(*plan.settle_s, 1) + " s";
   print_line(heading);
   if (!plan.energy.reason.empty()) print_line("  Clock: " + plan.energy.reason);
-  if (plan.trials.empty()) return;
-
-  std::vector<std::vector<std::string>> rows = {{"", "SMS TRIED", "SPEEDS", "TOTAL"}};
-  for (const Explanation::Trial& trial : plan.trials) {
-    double total = 0;
-    for (const double part : trial.speeds) total += part;
-    rows.push_back({"", listed(trial.sms, " + ", whole), listed(trial.speeds, " + ", speed),
-                    speed(total) + (trial.chosen ? "  chosen" : "")});
-  }
-  print_table(rows);
+  print_trials("SMS TRIED", plan.trials);
+  print_trials("LANES TRIED", plan.lane_trials);
 }
 
 int explain(const Arguments& arguments) {

@@ -13,6 +13,20 @@
 namespace cotenant::cli {
 namespace {
 
+const char* quoted_cause(TracedHold::Cause cause) {
+  switch (cause) {
+    case TracedHold::Cause::shift:
+      return R"("held to shift its phase")";
+    case TracedHold::Cause::turn:
+      return R"("held for urgent work")";
+    case TracedHold::Cause::floor:
+      return R"("held for a job that is under its floor")";
+    case TracedHold::Cause::daemon:
+      break;
+  }
+  return R"("held by the daemon")";
+}
+
 constexpr std::size_t kLongestLabel = 200;
 
 std::string json_string(std::string_view text) { return (std::ostringstream() << std::quoted(printable(text))).str(); }
@@ -53,13 +67,8 @@ class Writer {
     add_decisions(job);
     add_kernels(job);
     for (const TracedHold& hold : job.holds) {
-      const bool shifts = hold.cause == TracedHold::Cause::shift;
-      const bool yields = hold.cause == TracedHold::Cause::turn;
       slice(track(fmt::format("holds of thread {}", hold.thread)), hold.began_ns, hold.ended_ns, "hold",
-            shifts   ? R"("held to shift its phase")"
-            : yields ? R"("held for urgent work")"
-                     : R"("held by the daemon")",
-            "");
+            quoted_cause(hold.cause), "");
     }
   }
 

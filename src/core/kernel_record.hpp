@@ -15,6 +15,13 @@ enum class Bound : std::uint8_t {
 // Halfway between a kernel that needs every SM and one that a quarter of them satisfies, give or take their spread.
 inline constexpr double kMemoryBoundSpeed = 0.55;
 
+// How a job that moves between lanes stands against its floor.
+enum class Lag : std::uint8_t {
+  none,
+  behind,      // its kernels go first
+  far_behind,  // and like phases wait for it
+};
+
 // What is remembered of one function, with one size of block and grids within a factor of two.
 struct KernelRecord {
   std::uint64_t key = 0;

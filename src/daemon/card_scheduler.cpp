@@ -174,6 +174,7 @@ struct CardScheduler::State {
       const double speed = present_speed(tenant);
       tenant.work_s += seconds * speed;
       tenant.recent_speed += std::min(seconds, 1.0) * (speed - tenant.recent_speed);
+      if (tenant.grant().watch == Watch::phases) tenant.keep_floor(seconds, field().contenders.size());
       tenant.alone_credit.earn(elapsed);
       if (id == plan.subject) tenant.alone_credit.spend(elapsed);
     }
@@ -399,6 +400,12 @@ CardReport CardScheduler::report() const {
     for (const SmRange range : trial.layout) row.sms.push_back(state_->card.sms(range));
     row.chosen =
         trial.layout == contest.search.chosen && contest.search.chosen_lanes == 0 && contest.search.chosen_percent == 0;
+  }
+  for (const Trial& trial : contest.search.lane_trials) {
+    const int narrow = state_->card.sms(SmRange::of(0, trial.narrow_groups));
+    report.lane_trials.push_back({.sms = {narrow, state_->card.sms() - narrow},
+                                  .speeds = trial.speeds,
+                                  .chosen = trial.narrow_groups == contest.search.chosen_lanes});
   }
   return report;
 }

@@ -47,6 +47,7 @@ struct CardReport {
   std::optional<double> settle_s;  // from the busy jobs' all being busy until the split was chosen
   std::vector<JobId> busy_jobs;
   std::vector<TrialReport> trials;
+  std::vector<TrialReport> lane_trials;  // their SMs are the narrow lane's and the wide one's
 };
 
 // What the energy stage asks of the scheduler. Under it every job reports its progress, even alone.

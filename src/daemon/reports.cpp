@@ -111,6 +111,9 @@ Explanation::Plan plan_of(const ManagedCard& card) {
                          .settle_s = report.settle_s,
                          .busy_jobs = report.busy_jobs};
   for (const TrialReport& trial : report.trials) plan.trials.push_back({trial.sms, trial.speeds, trial.chosen});
+  for (const TrialReport& trial : report.lane_trials) {
+    plan.lane_trials.push_back({trial.sms, trial.speeds, trial.chosen});
+  }
   if (card.energy) plan.energy = card.energy->advice();
   return plan;
 }

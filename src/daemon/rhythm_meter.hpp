@@ -16,6 +16,12 @@ class RhythmMeter {
   // Returns whether the rhythm changed.
   bool observe(const JobBlock& block);
   [[nodiscard]] Rhythm rhythm() const { return rhythm_; }
+  // The kind of most of its work, unless it alternates.
+  [[nodiscard]] Bound steady_phase() const;
+  // Its mean time alone through both phases, or 0 if it is steady.
+  [[nodiscard]] std::chrono::nanoseconds cycle() const;
+  // Whether nearly all of the work that was timed has a class.
+  [[nodiscard]] bool knows_classes() const { return knows_classes_; }
   void forget();
 
   // Answers yes ever more seldom, in case timing the job again does not help.
@@ -46,6 +52,8 @@ class RhythmMeter {
   Totals totals_;
   Recent recent_;
   Rhythm rhythm_ = Rhythm::steady;
+  bool knows_classes_ = true;
+  bool runs_libraries_ = false;
   Totals census_start_;
   Clock::time_point census_ends_;
   Clock::duration patience_ = kFirstPatience;

@@ -37,6 +37,7 @@ bool Tenant::observe(Clock::time_point now) {
   std::uint64_t launches = 0;
   is_waiting_ = false;
   drained_ = true;
+  new_work_ns_ = 0;
   int index = 0;
   for (const ProcessSlot& slot : block_->used_slots()) {
     launches += slot.launches;
@@ -110,6 +111,8 @@ void Tenant::read_marks(int slot, Clock::time_point now) {
   if (written - read > ProcessSlot::kMarks / 2) read = written - ProcessSlot::kMarks / 2;
   for (; read != written; ++read) {
     const Mark mark = source.marks.at(read % ProcessSlot::kMarks);
+    const auto before_ns = static_cast<double>(std::exchange(marked_work_ns_.at(slot), mark.work_ns));
+    new_work_ns_ += std::max(0.0, static_cast<double>(mark.work_ns) - before_ns);
     if (mark.epoch != grant_.epoch) continue;
     window.add(slot, mark);
     energy_window.add(slot, mark);
@@ -146,6 +149,13 @@ void Tenant::give_reason(const std::string& why, const Card& card, Clock::time_p
                                 .narrow_groups = static_cast<std::uint8_t>(narrow_groups_),
                                 .held = static_cast<std::uint8_t>(grant_.held),
                                 .reason = decltype(TracedDecision::reason)::of(why)});
+}
+
+void Tenant::keep_floor(double elapsed_s, std::size_t contenders) {
+  if (baseline && activity() == Activity::busy)
+    floor_account_.add(1e-9 * new_work_ns_ / *baseline, elapsed_s, contenders);
+  block_->lag = floor_account_.lag();
+  block_->steady_phase = rhythm_meter.steady_phase();
 }
 
 void Tenant::forget() {

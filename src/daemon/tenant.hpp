@@ -10,6 +10,7 @@
 #include "daemon/alone_credit.hpp"
 #include "daemon/progress_window.hpp"
 #include "daemon/rhythm_meter.hpp"
+#include "policy/floor_account.hpp"
 #include "protocol/job_block.hpp"
 
 namespace cotenant {
@@ -25,6 +26,8 @@ class Tenant {
   bool observe(Clock::time_point now);
   void publish(SmRange sms, Watch watch, bool held, Clock::time_point now, int narrow_groups = 0, int sm_percent = 0);
   void give_reason(const std::string& why, const Card& card, Clock::time_point now);  // for the last grant
+  // Under lanes, at every tick: tells its processes how they stand.
+  void keep_floor(double elapsed_s, std::size_t contenders);
   void time_resize(Clock::time_point received);
   void forget();  // its pace, curve and usage
   void forget_kernels();
@@ -77,6 +80,9 @@ class Tenant {
   bool is_waiting_ = false;
   std::uint64_t launches_ = 0;
   std::array<std::uint64_t, JobBlock::kSlots> marks_read_{};
+  std::array<std::int64_t, JobBlock::kSlots> marked_work_ns_{};
+  double new_work_ns_ = 0;  // that the last `observe` found finished
+  FloorAccount floor_account_;
   Clock::time_point worked_at_;
   Clock::time_point marked_at_;
   std::optional<Clock::time_point> resized_at_;

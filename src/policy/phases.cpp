@@ -18,9 +18,10 @@ bool has_rhythm(std::span<const JobView> jobs, Rhythm rhythm) {
   return std::ranges::count(jobs, rhythm, &JobView::rhythm) > 0;
 }
 
-// Just wide enough for the hungriest job's memory-bound kernels to run well.
+// Just wide enough for the jobs' memory-bound kernels to run well.
 int first_guess(const Card& card, std::span<const JobView> jobs) {
-  const double narrow_speed = std::ranges::min(jobs, {}, &JobView::memory_speed).memory_speed;
+  double narrow_speed = 0;
+  for (const JobView& job : jobs) narrow_speed += job.memory_speed / static_cast<double>(jobs.size());
   return std::clamp<int>(std::lround(card.quarter().groups() * kEnoughSpeed / narrow_speed), 1,
                          std::max(1, card.groups() / 2));
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <utility>
 
 namespace cotenant::preload {
 namespace {
@@ -10,6 +9,9 @@ namespace {
 constexpr double kHeaviestNs = 1e12;
 constexpr std::size_t kMostShapes = 4096;
 constexpr std::size_t kMostKernels = 4096;
+// cuBLAS gives products of any size one grid, so a single launch on a quarter may be no match for the mean one.
+constexpr double kSteadySpread = 1.5;
+constexpr int kSamplesOfUneven = 8;
 
 Work any_shape_of(const Work& work) { return {.code = work.code, .size = 0}; }
 
@@ -21,7 +23,11 @@ std::uint64_t key_of(const Work& work, std::uint64_t name) {
 }  // namespace
 
 void KernelWeights::Ratio::add(std::uint32_t in_epoch, double more_above, double more_below) {
-  if (std::exchange(epoch, in_epoch) != in_epoch) above = below = 0;
+  const double ratio = more_above / more_below;
+  if (samples == 0 || epoch != in_epoch) *this = {.epoch = in_epoch, .least = ratio, .most = ratio};
+  ++samples;
+  least = std::min(least, ratio);
+  most = std::max(most, ratio);
   above += more_above;
   below += more_below;
 }
@@ -75,6 +81,20 @@ void KernelWeights::learn_narrow(const Work& work, std::uint32_t epoch, double w
 }
 
 void KernelWeights::remember(const Work& work, std::uint64_t name) { remembered_.put(best_guess(work, name)); }
+
+double KernelWeights::unclassified() const {
+  double all_ns = 0;
+  double missing_ns = 0;
+  for (const auto& [work, measured] : measured_) {
+    if (work.size == 0) continue;
+    const Ratio& whole = measured.ns_per_thread;
+    all_ns += whole.above;
+    const int enough = whole.most > kSteadySpread * whole.least ? kSamplesOfUneven : 1;
+    const bool is_long = whole.value() * static_cast<double>(work.size) >= kShortestToClassify;
+    if (is_long && measured.narrow_speed.samples < enough) missing_ns += whole.above;
+  }
+  return all_ns > 0 ? missing_ns / all_ns : 0;
+}
 
 void KernelWeights::drop_notes() {
   for (std::atomic<std::uint64_t>& note : notes_) note.store(0, std::memory_order_relaxed);

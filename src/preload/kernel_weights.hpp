@@ -54,6 +54,9 @@ class KernelWeights {
   void learn_narrow(const Work& work, std::uint32_t epoch, double whole_ns, double narrow_ns);
   void remember(const Work& work, std::uint64_t name);
 
+  // Of the time measured on the whole card, the part in kernels that are worth a class and have none.
+  [[nodiscard]] double unclassified() const;
+
   // After learning, and before the weights are relied on.
   void drop_notes();
 
@@ -65,6 +68,9 @@ class KernelWeights {
     double above = 0;
     double below = 0;
     std::uint32_t epoch = 0;
+    int samples = 0;
+    double least = 0;  // of one sample's ratio
+    double most = 0;
 
     void add(std::uint32_t in_epoch, double more_above, double more_below);
     [[nodiscard]] double value() const { return below > 0 ? above / below : 0; }

@@ -4,6 +4,7 @@
 #include <bit>
 #include <optional>
 #include <span>
+#include <utility>
 #include <vector>
 
 namespace cotenant::preload {
@@ -28,6 +29,7 @@ struct Placement {
   CUstream stand_in = nullptr;           // null at home
   const Partition* partition = nullptr;  // null for the whole card
   bool follows_move = false;
+  int urgency = 0;  // steps of priority over its stream's
 };
 
 class KernelLaunch {
@@ -83,24 +85,48 @@ class KernelLaunch {
     return call_.with(0, to_word(&config)).run();
   }
 
-  [[nodiscard]] CUresult run(Tenancy& /*tenancy*/, const Placement& place) const {
+  [[nodiscard]] CUresult run(Tenancy& tenancy, const Placement& place) const {
     CUstream stream = place.stand_in != nullptr ? place.stand_in : stream_;
-    if (config_ == nullptr || !place.follows_move) return run_on(stream);
-    // The kernel before it in this stream is not the one that it may overlap with.
+    const bool is_urgent = place.urgency > 0 && may_overtake(tenancy);
+    if (!is_urgent && (config_ == nullptr || !place.follows_move)) return run_on(stream);
+    // After a move, the kernel before it in this stream is not the one that it may overlap with.
     std::vector<CUlaunchAttribute> kept;
-    std::ranges::copy_if(attributes(), std::back_inserter(kept), [](const CUlaunchAttribute& attribute) {
-      return attribute.id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    std::ranges::copy_if(attributes(), std::back_inserter(kept), [&](const CUlaunchAttribute& attribute) {
+      return !place.follows_move || attribute.id != CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
     });
-    CUlaunchConfig config = *config_;
-    config.hStream = stream;
-    config.attrs = kept.data();
-    config.numAttrs = kept.size();
-    return call_.with(0, to_word(&config)).run();
+    if (is_urgent) kept.push_back(priority_over(stream, place.urgency));
+    return run_with(stream, kept);
   }
 
  private:
   [[nodiscard]] std::span<const CUlaunchAttribute> attributes() const {
-    return {config_->attrs, config_->attrs != nullptr ? config_->numAttrs : 0};
+    if (config_ == nullptr || config_->attrs == nullptr) return {};
+    return {config_->attrs, config_->numAttrs};
+  }
+
+  // It may start on whatever room is left by a kernel that is half started, so its blocks must not wait for each other.
+  [[nodiscard]] bool may_overtake(Tenancy& tenancy) const {
+    return !shape_.cooperative && tenancy.catalog.fits(shape_, {.sms = 1}) &&
+           std::ranges::count(attributes(), CU_LAUNCH_ATTRIBUTE_PRIORITY, &CUlaunchAttribute::id) == 0;
+  }
+
+  [[nodiscard]] static CUlaunchAttribute priority_over(CUstream stream, int steps) {
+    int own = 0;
+    int highest = 0;
+    DRIVER(cuStreamGetPriority)(stream, &own);
+    DRIVER(cuCtxGetStreamPriorityRange)(nullptr, &highest);
+    return {.id = CU_LAUNCH_ATTRIBUTE_PRIORITY, .value = {.priority = std::max(highest, own - steps)}};
+  }
+
+  [[nodiscard]] CUresult run_with(CUstream stream, std::span<CUlaunchAttribute> attributes) const {
+    const auto side = [&](std::size_t index) { return call_.argument<unsigned>(index); };
+    CUlaunchConfig config =
+        config_ != nullptr ? *config_ : CUlaunchConfig{side(1), side(2), side(3), side(4), side(5), side(6), side(7)};
+    config.hStream = stream;
+    config.attrs = attributes.data();
+    config.numAttrs = attributes.size();
+    if (config_ != nullptr) return call_.with(0, to_word(&config)).run();
+    return DRIVER(cuLaunchKernelEx)(&config, shape_.function, call_.argument<void**>(9), call_.argument<void**>(10));
   }
 
   const Call& call_;
@@ -175,13 +201,13 @@ CUresult run_and_trace(Tenancy& tenancy, const Launch& launch, const Placement& 
 
 template <class Launch>
 Attempt attempt(Tenancy& tenancy, const Launch& launch, const Grant& grant, const Partition* partition,
-                Turns::Ticket* ticket) {
+                Turns::Ticket* ticket, int urgency) {
   const Partition* destination = Launch::kUsesStandIn ? partition : nullptr;
   const Admission admission(tenancy, destination != nullptr);
   const Router::Passage passage =
       admission.is_direct() ? Router::Passage() : tenancy.router.enter(launch.stream(), destination);
   const bool was_confined = Launch::kUsesStandIn ? passage.stand_in() != nullptr : partition != nullptr;
-  const Placement place{passage.stand_in(), was_confined ? partition : nullptr, passage.has_just_moved()};
+  const Placement place{passage.stand_in(), was_confined ? partition : nullptr, passage.has_just_moved(), urgency};
   if (grant.watch == Watch::launches) return {run_and_trace(tenancy, launch, place, passage), was_confined};
 
   CUstream stream = place.stand_in != nullptr ? place.stand_in : launch.stream();
@@ -215,10 +241,15 @@ CUresult launch_on_grant(Tenancy& tenancy, const Call& call, const Launch& launc
   Grant grant = link.grant();
   const bool may_wait = is_plain(tenancy, grant) || !launch.is_collective(tenancy);
   std::optional<Turns::Ticket> ticket;
+  int urgency = 0;
   if (may_wait) {
     tenancy.progress.limit_backlog();
     grant = link.await_release();
-    if (grant.watch == Watch::phases) grant.sms = tenancy.lanes.choose(grant, launch.work(), primary);
+    if (grant.watch == Watch::phases) {
+      const LaneChooser::Course course = tenancy.lanes.choose(grant, launch.work(), primary);
+      grant.sms = course.sms;
+      urgency = course.urgency;
+    }
     if (grant.watch == Watch::turns) grant.sms = ticket.emplace(tenancy.turns, launch.work(), launch.stream()).await();
   }
   PartitionPool::Answer share;
@@ -242,10 +273,10 @@ CUresult launch_on_grant(Tenancy& tenancy, const Call& call, const Launch& launc
   const bool fits = share.partition == nullptr || launch.fits(tenancy, *share.partition);
   const auto attempt_on = [&](const Partition* partition) {
     if (ticket && partition == nullptr && !grant.sms.is_whole_card()) ticket->await_whole_card();
-    return attempt(tenancy, launch, grant, partition, ticket ? &*ticket : nullptr);
+    return attempt(tenancy, launch, grant, partition, ticket ? &*ticket : nullptr, urgency);
   };
   Attempt last = attempt_on(fits ? share.partition : nullptr);
-  if (last.result != CUDA_SUCCESS && last.was_confined) last = attempt_on(nullptr);
+  if (last.result != CUDA_SUCCESS && (std::exchange(urgency, 0) > 0 || last.was_confined)) last = attempt_on(nullptr);
   if (last.result == CUDA_SUCCESS && is_confined(tenancy, grant) && !last.was_confined) {
     count(fits ? link.slot().widened_launches : launch.misfits(link.slot()));
   }

@@ -19,7 +19,8 @@ std::unique_ptr<PhaseBoard> PhaseBoard::open() {
 void PhaseBoard::post(const Posting& posting) {
   seat_.until.store(posting.until, std::memory_order_relaxed);
   seat_.changes_at.store(posting.changes_at, std::memory_order_relaxed);
-  if (seat_.phase == posting.phase && (seat_.is_waiting != 0) == posting.is_waiting) return;
+  if (seat_.phase == posting.phase && (seat_.is_waiting != 0) == posting.is_waiting && seat_.lag == posting.lag) return;
+  seat_.lag = posting.lag;
   seat_.is_waiting = posting.is_waiting ? 1 : 0;
   seat_.phase = posting.phase;
   ++shared_.changes;
@@ -34,6 +35,7 @@ Company PhaseBoard::company_in(Bound phase, Clock::time_point now) const {
       company.is_waiting = true;
     } else {
       company.is_running = true;
+      company.lag = std::max(company.lag, seat.lag.load());
       company.first_change = std::min(company.first_change, seat.changes_at.load());
     }
   }

@@ -14,7 +14,8 @@ namespace cotenant::preload {
 
 struct Posting {
   Bound phase = Bound::unknown;
-  bool is_waiting = false;       // it has yet to begin that phase
+  bool is_waiting = false;  // it has yet to begin that phase
+  Lag lag = Lag::none;
   Clock::time_point until;       // its queued work should have run out by then
   Clock::time_point changes_at;  // to the other phase
 };
@@ -23,6 +24,7 @@ struct Posting {
 struct Company {
   bool is_running = false;
   bool is_waiting = false;
+  Lag lag = Lag::none;                                        // the worst of those that are running
   Clock::time_point first_change = Clock::time_point::max();  // among those that are running
 };
 
@@ -34,7 +36,7 @@ class PhaseBoard {
   void post(const Posting& posting);
   [[nodiscard]] Company company_in(Bound phase, Clock::time_point now) const;
 
-  // Sleeps until some process changes its phase, unless one has since `changes` returned `seen`.
+  // Sleeps until some process changes its phase or lag, unless one has since `changes` returned `seen`.
   [[nodiscard]] std::uint32_t changes() const { return shared_.changes; }
   void await_change(std::uint32_t seen, Clock::duration limit) const;
 
@@ -44,6 +46,7 @@ class PhaseBoard {
   struct alignas(64) Seat {
     std::atomic<Bound> phase;
     std::atomic<std::uint8_t> is_waiting;
+    std::atomic<Lag> lag;
     std::atomic<Clock::time_point> until;
     std::atomic<Clock::time_point> changes_at;
   };

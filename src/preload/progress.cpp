@@ -138,7 +138,10 @@ bool Progress::collect() {
     pending_.pop_front();
     stuck_event_ = nullptr;
   }
-  if (std::exchange(has_learned_, false)) weights_.drop_notes();
+  if (std::exchange(has_learned_, false)) {
+    weights_.drop_notes();
+    link_.slot().phases.unclassified = static_cast<float>(weights_.unclassified());
+  }
   link_.slot().unfinished_marks = pending_.size();
   const Clock::time_point now = Clock::now();
   if (now - marked_at_ >= kMarkEvery) next_mark_ns_ = 0;

@@ -83,6 +83,7 @@ struct PhaseTally {
   std::atomic<std::uint64_t> stray_ns;  // the part of those that was of the other kind
   std::atomic<std::uint64_t> changes;   // from one phase to the other
   std::atomic<std::uint64_t> unknown_launches;
+  std::atomic<float> unclassified;  // the part of the work timed on the whole card that has yet to be on a quarter
 };
 
 // The daemon's word on a job's memory.
@@ -163,7 +164,9 @@ struct JobBlock {
   std::atomic<double> progress;  // from 0 to 1, as the program last reported it; 0 if it never has
 
   std::atomic<std::uint8_t> lane_groups;  // under Watch::phases, how many of the grant's groups are the narrow lane
-  std::atomic<std::uint8_t> sm_percent;   // unless 0, its rewritten kernels keep only this part of each SM
+  std::atomic<Bound> steady_phase;        // what it counts as there if it does not alternate, or else unknown
+  std::atomic<Lag> lag;
+  std::atomic<std::uint8_t> sm_percent;  // unless 0, its rewritten kernels keep only this part of each SM
   KernelTable kernels;
   TraceBuffer trace;
   TwinReport twins;

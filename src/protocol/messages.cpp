@@ -90,7 +90,7 @@ COTENANT_FIELDS(Explanation::Job, id, name, sms, reason, speed, profile, workloa
                 responses, twins)
 COTENANT_FIELDS(Explanation::Trial, sms, speeds, chosen)
 COTENANT_FIELDS(EnergyAdvice, clock_mhz, saving, applied, reason)
-COTENANT_FIELDS(Explanation::Plan, gpu, gpu_index, settled, settle_s, busy_jobs, trials, energy)
+COTENANT_FIELDS(Explanation::Plan, gpu, gpu_index, settled, settle_s, busy_jobs, trials, lane_trials, energy)
 COTENANT_FIELDS(Explanation, jobs, cards)
 COTENANT_FIELDS(Overview::Share, job, first_sm, sms)
 COTENANT_FIELDS(Overview::Device, id, card, index, label, model, sms, memory_bytes, shares, used_bytes, watts)

@@ -168,6 +168,7 @@ struct Explanation {
     std::optional<double> settle_s;
     std::vector<JobId> busy_jobs;
     std::vector<Trial> trials;
+    std::vector<Trial> lane_trials;
     EnergyAdvice energy;
   };
   std::vector<Job> jobs;

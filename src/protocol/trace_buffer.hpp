@@ -111,7 +111,7 @@ struct TracedName {
 };
 
 struct TracedHold {
-  enum class Cause : std::uint64_t { daemon, shift, turn };
+  enum class Cause : std::uint64_t { daemon, shift, turn, floor };
 
   std::int64_t began_ns = 0;
   std::int64_t ended_ns = 0;

@@ -1,8 +1,10 @@
 #include <gtest/gtest.h>
 
+#include <map>
 #include <memory>
 
 #include "daemon/rhythm_meter.hpp"
+#include "policy/floor_account.hpp"
 #include "policy/planner.hpp"
 #include "world.hpp"
 
@@ -73,6 +75,37 @@ TEST_F(LanePlanning, GivesSlowPhasesLanesAtOnceUntilAJobIsSeenToStarve) {
   EXPECT_EQ(make_plan(snapshot_).narrow_groups, 0);
 }
 
+struct Outcome {
+  double speed = 0;
+  double holding = 0;  // the part of the time for which its neighbour was held
+};
+
+// Ten seconds of one of two jobs, whose speed depends on how it is favoured.
+Outcome under_floor_account(const std::map<Lag, double>& speeds) {
+  constexpr int kTicks = 1000;
+  FloorAccount account;
+  Outcome outcome;
+  for (int tick = 0; tick < kTicks; ++tick) {
+    const Lag lag = account.lag();
+    outcome.speed += speeds.at(lag) / kTicks;
+    if (lag == Lag::far_behind) outcome.holding += 1.0 / kTicks;
+    account.add(0.01 * speeds.at(lag), 0.01, 2);
+  }
+  return outcome;
+}
+
+TEST(FloorAccount, LiftsAStarvedJobToItsFloorAndHoldsOthersOnlyIfPriorityFails) {
+  const Outcome by_priority = under_floor_account({{Lag::none, 0.1}, {Lag::behind, 0.8}, {Lag::far_behind, 1}});
+  const Outcome by_holds = under_floor_account({{Lag::none, 0.1}, {Lag::behind, 0.1}, {Lag::far_behind, 1}});
+  EXPECT_NEAR(by_priority.speed, 0.44, 0.01);
+  EXPECT_EQ(by_priority.holding, 0);
+  EXPECT_NEAR(by_holds.speed, 0.44, 0.01);
+}
+
+TEST(FloorAccount, SeldomHoldsOthersForAJobThatIsShortOfWork) {
+  EXPECT_LT(under_floor_account({{Lag::none, 0.2}, {Lag::behind, 0.2}, {Lag::far_behind, 0.2}}).holding, 0.3);
+}
+
 class Rhythms : public testing::Test {
  protected:
   Rhythms() { block_->slots_used = 1; }
@@ -104,6 +137,17 @@ TEST_F(Rhythms, LeaveOutPhasesThatAreMixedOrLopsided) {
   EXPECT_EQ(after(100ms, 100ms, 100, 60ms), Rhythm::steady);
   meter_.forget();
   EXPECT_EQ(after(10ms, 200ms, 100), Rhythm::steady);
+}
+
+TEST_F(Rhythms, CountASteadyJobAsMemoryBoundOnlyIfLittleElseIsMixedIn) {
+  ASSERT_EQ(after(1s, 10ms, 2), Rhythm::steady);
+  EXPECT_EQ(meter_.steady_phase(), Bound::memory);
+  ASSERT_EQ(after(1s, 0ms, 0, 400ms), Rhythm::steady);
+  EXPECT_EQ(meter_.steady_phase(), Bound::compute);
+  meter_.forget();
+  ASSERT_EQ(after(100ms, 100ms, 100), Rhythm::quick);
+  EXPECT_EQ(meter_.steady_phase(), Bound::unknown);
+  EXPECT_EQ(meter_.cycle(), 4ms);
 }
 
 TEST_F(Rhythms, HoldNearALimitAndEndOnceTheJobHasStoppedAlternating) {

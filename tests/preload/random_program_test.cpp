@@ -111,11 +111,13 @@ TEST(PreloadedRandomProgramsAlone, KeepTheirOrderBetweenLanes) {
   }));
 
   const std::jthread daemon([&neighbour](const std::stop_token& stop) {
-    while (!stop.stop_requested()) {
+    using cotenant::Lag;
+    for (int step = 0; !stop.stop_requested(); ++step) {
       if (harness::job().block().grant.load().watch != Watch::phases) {
         harness::job().grant(harness::kWholeCard, Watch::phases);
       }
-      neighbour.change_phase();
+      harness::job().block().lag = step % 5 < 2 ? Lag::behind : Lag::none;
+      neighbour.change_phase(step % 7 == 0 ? Lag::far_behind : Lag::none);
       std::this_thread::sleep_for(200us);
     }
   });

@@ -32,13 +32,15 @@ PhasedNeighbour::~PhasedNeighbour() {
   std::filesystem::remove_all(folder_, ignored);
 }
 
-void PhasedNeighbour::change_phase() {
+void PhasedNeighbour::change_phase(cotenant::Lag lag) {
   using namespace std::chrono_literals;
-  is_computing_ = !is_computing_;
+  const std::array<std::chrono::microseconds, 3> lengths{100us, 600us, 1min};
   const auto now = std::chrono::steady_clock::now();
-  board_->post({.phase = is_computing_ ? cotenant::Bound::compute : cotenant::Bound::memory,
+  board_->post({.phase = phases_ % 2 == 0 ? cotenant::Bound::compute : cotenant::Bound::memory,
+                .lag = lag,
                 .until = now + 1min,
-                .changes_at = now + 200us});
+                .changes_at = now + lengths.at(phases_ % lengths.size())});
+  ++phases_;
 }
 
 void PhasedNeighbour::take(const cotenant::JobBlock& block, cotenant::SmRange band) {

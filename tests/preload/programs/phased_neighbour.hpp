@@ -19,7 +19,8 @@ class PhasedNeighbour {
   PhasedNeighbour();
   ~PhasedNeighbour();
 
-  void change_phase();
+  // Its phases are in turn about to end, worth waiting for, and endless.
+  void change_phase(cotenant::Lag lag = cotenant::Lag::none);
   // Under Watch::turns it is a real-time job, released on these groups; on none, it is between releases.
   void take(const cotenant::JobBlock& block, cotenant::SmRange band);
 
@@ -27,7 +28,7 @@ class PhasedNeighbour {
   std::filesystem::path folder_;
   std::unique_ptr<cotenant::preload::PhaseBoard> board_;
   std::unique_ptr<cotenant::preload::TurnBoard> turns_;
-  bool is_computing_ = false;
+  std::size_t phases_ = 0;
 };
 
 }  // namespace programs

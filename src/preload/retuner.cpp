@@ -10,33 +10,24 @@ using namespace std::chrono_literals;
 // The median of six forgives a first call that loads its kernel, and one that a hold delays.
 constexpr int kTimedCalls = 2 * 6;
 constexpr std::size_t kFewestTimes = 3;
-constexpr float kClearlyFaster = 0.97F;
+constexpr double kClearlyFaster = 0.97;
 // Which is faster depends on what the neighbours leave of bandwidth and power.
 constexpr auto kVerdictLasts = 10s;
 constexpr std::size_t kMostCallShapes = 4096;
 
-void destroy_events(const Retuner::Choice& choice) {
-  for (CUevent event : {choice.began, choice.ended}) {
-    if (event != nullptr) DRIVER(cuEventDestroy)(event);
-  }
-}
-
-float median(std::vector<float> values) {
+double median(std::vector<double> values) {
   std::ranges::sort(values);
   return values[(values.size() - 1) / 2];
 }
 
 }  // namespace
 
-void Retuner::Trial::collect() {
+void Retuner::Trial::collect(TimedEvents& events) {
   for (; !pending.empty() && DRIVER(cuEventQuery)(pending.front().ended) != CUDA_ERROR_NOT_READY; pending.pop_front()) {
     const Choice& oldest = pending.front();
-    float milliseconds = 0;
-    const auto elapsed = DRIVER_VERSION_OF(cuEventElapsedTime, decltype(&cuEventElapsedTime));
-    if (elapsed(&milliseconds, oldest.began, oldest.ended) == CUDA_SUCCESS) {
-      times.at(oldest.tells ? 1 : 0).push_back(milliseconds);
-    }
-    destroy_events(oldest);
+    if (const auto time = TimedEvents::elapsed_ns(oldest.began, oldest.ended))
+      times.at(oldest.tells ? 1 : 0).push_back(*time);
+    events.recycle({oldest.began, oldest.ended});
   }
 }
 
@@ -63,11 +54,11 @@ Retuner::Choice Retuner::choose(std::uint64_t shape, const Grant& grant) {
     if (trial.issued < kTimedCalls) {
       // In pairs, so that a program whose like calls alternate between warm and cold favours neither.
       choice.tells = ++trial.issued / 2 % 2 == 1;
-      DRIVER(cuEventCreate)(&choice.began, CU_EVENT_DEFAULT);
-      DRIVER(cuEventCreate)(&choice.ended, CU_EVENT_DEFAULT);
+      choice.began = events_.take(current_context());
+      choice.ended = events_.take(current_context());
       return choice;
     }
-    trial.collect();
+    trial.collect(events_);
     if (trial.pending.empty()) trial.conclude();
   }
   choice.tells = trial.tells;
@@ -90,13 +81,15 @@ void Retuner::learn(const Choice& choice, Outcome outcome) {
   if (is_timed && outcome == Outcome::ran && choice.sms == sms_) {
     shape.trials[choice.sms].pending.push_back(choice);
   } else {
-    destroy_events(choice);
+    events_.recycle({choice.began, choice.ended});
   }
 }
 
 void Retuner::forget_shapes() {
   for (const auto& [key, shape] : shapes_) {
-    for (const auto& [sms, trial] : shape.trials) std::ranges::for_each(trial.pending, destroy_events);
+    for (const auto& [sms, trial] : shape.trials) {
+      for (const Choice& choice : trial.pending) events_.recycle({choice.began, choice.ended});
+    }
   }
   shapes_.clear();
 }
@@ -104,6 +97,7 @@ void Retuner::forget_shapes() {
 void Retuner::clear() {
   const std::lock_guard lock(mutex_);
   forget_shapes();
+  events_.destroy();
   sms_ = 0;
 }
 

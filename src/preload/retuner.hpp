@@ -15,6 +15,7 @@
 #include "preload/driver.hpp"
 #include "preload/job_link.hpp"
 #include "preload/kernel_weights.hpp"
+#include "preload/timed_events.hpp"
 
 namespace cotenant::preload {
 
@@ -46,9 +47,9 @@ class Retuner {
     Clock::time_point due_at;  // when it is next measured
     int issued = 0;
     std::deque<Choice> pending;
-    std::array<std::vector<float>, 2> times;  // by whether the call was told
+    std::array<std::vector<double>, 2> times;  // by whether the call was told
 
-    void collect();
+    void collect(TimedEvents& events);
     void conclude();
   };
   struct Shape {
@@ -61,6 +62,7 @@ class Retuner {
 
   std::atomic<int> sms_;
   std::mutex mutex_;
+  TimedEvents events_;
   std::unordered_map<std::uint64_t, Shape> shapes_;
 };
 

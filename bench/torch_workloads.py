@@ -171,7 +171,9 @@ class Loop:
         if self._first_output is None:
             reply(correct=bool(self._output.isfinite()))
         else:
-            reply(correct=torch.equal(self._output, self._first_output))
+            first = self._first_output.double()
+            error = torch.dist(self._output.double(), first) / torch.linalg.vector_norm(first)
+            reply(correct=torch.equal(self._output, self._first_output), relative_error=float(error))
 
 
 def main() -> None:

@@ -7,7 +7,7 @@ run    Starts stepping, or goes on. Answers {"step_ends_ns"}: when each step end
        one of its previous answer on.
 stop   Gives the same answer, and idles.
 step   Takes two steps, gives the same answer, and idles.
-check  Answers {"correct"}, of the last step's result.
+check  Answers {"correct"}, of the last step's result. One that must repeat its first adds {"relative_error"}.
 
 Given a number of steps as its last argument, it reads nothing: it runs them, answers as to stop and check, and exits.
 

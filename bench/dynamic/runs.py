@@ -1,6 +1,7 @@
 """Measures mixes under plain MPS, MPS percentages, fixed splits and cotenant."""
 
 import contextlib
+import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from bench.pairs import PERCENTAGES, POLL_S, await_plan
 from bench.results_file import Results
 from bench.session import USABLE_MEMORY
 from bench.sharing import Cotenant, Mps, Sharing
-from bench.worker import Worker, check, in_the_wrong, running
+from bench.worker import Worker, ask, check, in_the_wrong, running
 
 GROUP_SMS = 8
 SEARCH_WINDOW = 0.3  # of the usual one
@@ -25,6 +26,8 @@ ALONE_WINDOW = 0.5
 TRACE_WINDOW = 0.5
 SHORT_WINDOW = 0.6  # for programs with one phase
 LEARNING_S_PER_JOB = 1.75  # at most, before cotenant is measured
+# Rounding each of decode's 48 layers to bf16 differently adds up to about 0.02.
+RETUNED_ERROR = 0.05
 
 Client = tuple[str, int | None]  # a job, and its MPS percentage
 
@@ -143,6 +146,16 @@ def measure_clients(run: Run, mix: Mix, workers: Sequence[Worker], percentage: i
             run.record_mix("percentage", mix, rates, note, percentage=percentage, wrong_results=wrong)
 
 
+def rounding_errors(workers: Sequence[Worker], limit: float) -> list[float]:
+    """How far each output is from the worker's first, over its norm."""
+    answers = ask(workers, "check")
+    errors = [0.0 if answer["correct"] else answer.get("relative_error", math.inf) for answer in answers]
+    for worker, answer, error in zip(workers, answers, errors, strict=True):
+        if not answer["correct"] and not error < limit:
+            raise BenchError(f"{worker.name} computed a WRONG RESULT, off by {error:.2g}")
+    return errors
+
+
 def left_to_cotenant(run: Run, cotenant: Jobs, mix: Mix, workers: Sequence[Worker]) -> None:
     """From no knowledge of the programs. It is measured once its plan has settled, or its time to learn is up."""
     job_ids = {job["id"] for job in cotenant.jobs(workers)}
@@ -160,9 +173,10 @@ def left_to_cotenant(run: Run, cotenant: Jobs, mix: Mix, workers: Sequence[Worke
         explained = [job for job in cotenant.report("explain")["jobs"] if job["id"] in job_ids]
         plan = cotenant.plan()
         overlap = run.trace(cotenant, "cotenant", mix, workers)
-    check(workers)
+    errors = rounding_errors(workers, RETUNED_ERROR if mix.group == "retuned" else 0)
     note = f"after {learning_s:.1f} s: {explained[0]['reason']}"
-    run.record_mix("cotenant", mix, rates, note, overlap=overlap, learning_s=learning_s, plan=plan, explained=explained)
+    seen = {"overlap": overlap, "learning_s": learning_s, "plan": plan, "explained": explained}
+    run.record_mix("cotenant", mix, rates, note, relative_errors=errors, **seen)
 
 
 class FixedShares:

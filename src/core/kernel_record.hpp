@@ -13,7 +13,7 @@ enum class Bound : std::uint8_t {
 };
 
 // Halfway between a kernel that needs every SM and one that a quarter of them satisfies, give or take their spread.
-inline constexpr double kMemoryBoundSpeed = 0.55;
+inline constexpr double kMemoryBoundSpeed = 0.45;
 
 // How a job that moves between lanes stands against its floor.
 enum class Lag : std::uint8_t {

@@ -25,7 +25,7 @@ SEARCH_WINDOW = 0.3  # of the usual one
 ALONE_WINDOW = 0.5
 TRACE_WINDOW = 0.5
 SHORT_WINDOW = 0.6  # for programs with one phase
-LEARNING_S_PER_JOB = 1.75  # at most, before cotenant is measured
+LEARNING_S_PER_JOB = 2.5  # at most, before cotenant is measured
 # Rounding each of decode's 48 layers to bf16 differently adds up to about 0.02.
 RETUNED_ERROR = 0.05
 

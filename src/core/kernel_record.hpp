@@ -12,7 +12,7 @@ enum class Bound : std::uint8_t {
   compute,
 };
 
-// Halfway between a kernel that needs every SM and one that a quarter of them satisfies, give or take their spread.
+// On a quarter of an H100 or H200, arithmetic keeps up to 0.35 of its speed, and streaming about 0.5 or more.
 inline constexpr double kMemoryBoundSpeed = 0.45;
 
 // How a job that moves between lanes stands against its floor.

@@ -93,7 +93,8 @@ class ArenaPlanner {
     const bool may_use_lanes = is_whole_card() && !snapshot_.thrifty;
     if (may_use_lanes && use(lanes_for_slow_phases(snapshot_.card, contenders_, snapshot_.search))) return;
     const Lanes lanes = may_use_lanes ? lanes_for_quick_phases(snapshot_.card, contenders_, snapshot_.search) : Lanes{};
-    if (lanes.is_trial && use(lanes)) return;
+    // Past its time a search goes on only to find a split that starves nobody, which is needless if lanes lead.
+    if ((lanes.is_trial || is_out_of_time(snapshot_.search, contenders_.size())) && use(lanes)) return;
     const auto [layout, is_trial] = snapshot_.thrifty ? Balance{*snapshot_.thrifty}
                                                       : balance(snapshot_.card, arena_, contenders_, snapshot_.search);
     if (!is_trial && use(lanes)) return;

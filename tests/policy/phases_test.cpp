@@ -26,7 +26,7 @@ class LanePlanning : public testing::Test {
     }
   }
 
-  // Answers every trial: each job has a speed of 0.55 on fixed SMs, and what `in_lanes` says between lanes.
+  // Answers every trial: `in_lanes` gives the speeds between lanes of each width.
   Plan settle(const std::function<std::vector<double>(int)>& in_lanes) {
     for (Search& search = snapshot_.search;; search.seconds += 0.2) {
       Plan plan = make_plan(snapshot_);
@@ -35,12 +35,13 @@ class LanePlanning : public testing::Test {
       if (plan.narrow_groups != 0) {
         search.lane_trials.push_back({plan.layout, in_lanes(plan.narrow_groups), 1, plan.narrow_groups});
       } else {
-        search.trials.push_back({plan.layout, {0.55, 0.55}, 2});
+        search.trials.push_back({plan.layout, on_fixed_sms_, 2});
       }
     }
   }
 
   Snapshot snapshot_{.card = h100()};
+  std::vector<double> on_fixed_sms_{0.55, 0.55};
 };
 
 TEST_F(LanePlanning, ClimbsToTheBestWidth) {
@@ -56,6 +57,12 @@ TEST_F(LanePlanning, SpendsOneTrialOnLanesThatLose) {
 
 TEST_F(LanePlanning, RefusesLanesThatStarveAJob) {
   EXPECT_EQ(settle([](int) { return std::vector{1.0, 0.35}; }).narrow_groups, 0);
+}
+
+TEST_F(LanePlanning, StopsLookingForAFairSplitOnceLanesAreFair) {
+  on_fixed_sms_ = {0.8, 0.3};
+  EXPECT_NE(settle([](int) { return std::vector{0.55, 0.5}; }).narrow_groups, 0);
+  EXPECT_LT(snapshot_.search.seconds, 3);
 }
 
 TEST_F(LanePlanning, NeverTriesLanesOnSteadyJobs) {

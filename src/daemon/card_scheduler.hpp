@@ -14,6 +14,8 @@
 
 namespace cotenant {
 
+struct PlanCycle;
+
 struct JobShare {
   SmRange sms;
   bool busy = false;      // it had work, or waited at a held launch, a moment ago
@@ -100,8 +102,7 @@ class CardScheduler {
   [[nodiscard]] CardReport report() const;
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  std::unique_ptr<PlanCycle> cycle_;
 };
 
 }  // namespace cotenant

@@ -94,6 +94,19 @@ ProbeRates rates_from_helper(int role, const Environment& environment, const std
   return {std::stod(words.at(0)), std::stod(words.at(1)), std::stod(words.at(2))};
 }
 
+// Where the two helpers find each other.
+struct MeetingPlace {
+  MeetingPlace() { checked(mkdtemp(folder.data()) != nullptr ? 0 : -1, "make " + folder); }
+  ~MeetingPlace() {
+    std::error_code ignored;
+    std::filesystem::remove_all(folder, ignored);
+  }
+  MeetingPlace(const MeetingPlace&) = delete;
+  MeetingPlace& operator=(const MeetingPlace&) = delete;
+
+  std::string folder = std::filesystem::temp_directory_path() / "cotenant-doctor-XXXXXX";
+};
+
 Finding examine_groups(Client& client, const Card& card, const JobTicket& ticket) {
   const auto is_neighbour = [&](const JobStatus& job) { return job.gpu == card.uuid && job.id != ticket.id; };
   if (std::ranges::any_of(client.list({}).jobs, is_neighbour)) {
@@ -101,13 +114,11 @@ Finding examine_groups(Client& client, const Card& card, const JobTicket& ticket
   }
   if (card.groups() < 2) return {"the card is too small to split", "skipped"};
 
-  std::string meeting_place = std::filesystem::temp_directory_path() / "cotenant-doctor-XXXXXX";
-  checked(mkdtemp(meeting_place.data()) != nullptr ? 0 : -1, "make " + meeting_place);
+  const MeetingPlace place;
   const Environment environment = on_card(helper_environment(), ticket);
-  auto second = std::async(std::launch::async, rates_from_helper, 1, environment, meeting_place);
-  const ProbeRates first = rates_from_helper(0, environment, meeting_place);
+  auto second = std::async(std::launch::async, rates_from_helper, 1, environment, place.folder);
+  const ProbeRates first = rates_from_helper(0, environment, place.folder);
   const GroupOverlap overlap(first, second.get());
-  std::filesystem::remove_all(meeting_place);
 
   const std::string figures = "two processes ran at " + decimal(overlap.same_group / 2, 2) +
                               " of full speed on one group and " + decimal(overlap.different_groups / 2, 2) + " on two";

@@ -14,7 +14,8 @@ using namespace std::chrono_literals;
 using Jobs = std::vector<Job*>;
 
 constexpr auto kLogDelay = 1s;
-constexpr int kDeviceAssert = 710;  // the one fatal error that stays with the client that caused it
+constexpr int kMostFaultsTold = 64;  // of one job, which may write whatever it likes in its record
+constexpr int kDeviceAssert = 710;   // the one fatal error that stays with the client that caused it
 
 // With the job itself.
 Jobs on_server_of(const Job& job, const Jobs& running) {
@@ -61,6 +62,7 @@ void explain_fault(Site& site, const Jobs& domain, const Job* culprit, int error
 void empty_record(Job& job) {
   FaultRecord& fault = job.file.block().fault;
   job.struck_pids.insert(fault.pid);
+  job.faults_told = std::min(job.faults_told + 1, kMostFaultsTold);
   fault.error = 0;
   fault.pid = 0;
 }
@@ -79,8 +81,9 @@ void examine_server_fault(Site& site, Job& witness, const Jobs& running) {
     if (suspects.size() == 1) culprit = suspects.front();
   }
   explain_fault(site, domain, culprit, fault.error);
+  const std::int64_t at_ns = std::min<std::int64_t>(fault.at_ns, Job::Clock::now().time_since_epoch() / 1ns);
   for (Job* job : domain) {
-    job->record.attempt.server_fault_ns = fault.at_ns;
+    job->record.attempt.server_fault_ns = at_ns;
     job->faulted_at.reset();
     job->once_blamed.insert(blamed.begin(), blamed.end());
     for (const BlockFile::Owner& owner : job->cuda_processes) job->struck_pids.insert(owner.pid);
@@ -89,6 +92,7 @@ void examine_server_fault(Site& site, Job& witness, const Jobs& running) {
 }
 
 void examine_fault(Site& site, Job& witness, const Jobs& running) {
+  if (witness.faults_told == kMostFaultsTold) return empty_record(witness);
   const int error = witness.file.block().fault.error;
   if (error == kDeviceAssert) {
     tell(site.folders, witness, "An assertion failed in one of its kernels. No other job was harmed.");

@@ -23,6 +23,7 @@ struct Job {
   std::set<pid_t> past_pids;    // of all its CUDA processes, since MPS may blame one that has gone
   std::set<pid_t> struck_pids;  // those that have lost their GPU work to a fault, and still live
   std::set<pid_t> once_blamed;  // what its server's log said of earlier faults
+  int faults_told = 0;
   std::set<pid_t> terminating;
   std::optional<Clock::time_point> faulted_at;
   bool being_stopped = false;

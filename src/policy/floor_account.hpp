@@ -15,7 +15,9 @@ class FloorAccount {
     excused_s_ = std::max(0.0, excused_s_ - elapsed_s);
     if (excused_s_ > 0) return;
     const double earned_s = work_s / (kMargin * floor_of(contenders));
-    lead_s_ = std::clamp(lead_s_ + earned_s - elapsed_s, -2 * kSlackSeconds, kSlackSeconds);
+    // A long kernel is reported only when it ends, and must carry the job through the next.
+    lead_s_ =
+        std::clamp(lead_s_ + earned_s - elapsed_s, -2 * kSlackSeconds, std::max({kSlackSeconds, earned_s, lead_s_}));
     favoured_s_ = lag() == Lag::far_behind ? favoured_s_ + elapsed_s : 0;
     // One that stays behind although the others wait for it is short of work, not of SMs.
     if (favoured_s_ > kLongestFavourSeconds) {

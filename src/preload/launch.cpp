@@ -106,7 +106,7 @@ class KernelLaunch {
 
   // It may start on whatever room is left by a kernel that is half started, so its blocks must not wait for each other.
   [[nodiscard]] bool may_overtake(Tenancy& tenancy) const {
-    return !shape_.cooperative && tenancy.catalog.fits(shape_, {.sms = 1}) &&
+    return !shape_.cooperative && (shape_.blocks == 1 || tenancy.catalog.fits(shape_, {.sms = 0})) &&
            std::ranges::count(attributes(), CU_LAUNCH_ATTRIBUTE_PRIORITY, &CUlaunchAttribute::id) == 0;
   }
 

@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "core/text.hpp"
+#include "model/ptx/lexer.hpp"
 #include "transform/flow_graph.hpp"
 
 namespace cotenant::transform {
@@ -17,7 +17,15 @@ namespace {
 // Each level of nesting may visit every node again. Past this the proof is given up.
 constexpr std::size_t kMostNesting = 64;
 
-std::vector<std::string> names_in(std::string_view text) { return split(text, "(){}[],|+-! \t\r\n"); }
+// A part of a vector, as in `v.x`, stands for all of it.
+std::vector<std::string> names_in(std::string_view text) {
+  std::vector<std::string> names;
+  for (model::Lexer lexer(text); lexer.peek().kind != model::Token::Kind::end;) {
+    const model::Token token = lexer.take();
+    if (token.kind == model::Token::Kind::word) names.emplace_back(token.text.substr(0, token.text.find('.')));
+  }
+  return names;
+}
 
 bool is_barrier(const Instruction& instruction) {
   return (instruction.stem() == "bar" || instruction.stem() == "barrier") &&
@@ -58,7 +66,7 @@ class Divergence {
   [[nodiscard]] const Instruction& at(std::size_t node) const { return function_.instructions[node]; }
 
   // Whether its result depends on its operands alone. Memory that may be written does not: threads read it at
-  // different times.
+  // different times. That goes for `.nc` loads too, since programs use `__ldg` on flags that they set.
   [[nodiscard]] bool is_pure(const Instruction& instruction) const {
     static const std::unordered_set<std::string_view> kPure = {
         "abs",  "add", "and",   "bfe", "bfi",  "bfind", "brev", "clz",   "cvt", "cvta", "div", "fma",
@@ -67,7 +75,7 @@ class Divergence {
     if (instruction.stem() != "ld") return kPure.contains(instruction.stem()) || is_barrier(instruction);
     const auto has = [&](std::string_view part) { return instruction.opcode.find(part) != std::string_view::npos; };
     const std::vector<std::string> address = names_in(instruction.operands.back());
-    return has(".const") || has(".nc") || (has(".param") && !address.empty() && parameters_.contains(address.front()));
+    return has(".const") || (has(".param") && !address.empty() && parameters_.contains(address.front()));
   }
 
   void find_first_varying() {

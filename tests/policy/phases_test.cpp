@@ -113,6 +113,14 @@ TEST(FloorAccount, SeldomHoldsOthersForAJobThatIsShortOfWork) {
   EXPECT_LT(under_floor_account({{Lag::none, 0.2}, {Lag::behind, 0.2}, {Lag::far_behind, 0.2}}).holding, 0.3);
 }
 
+TEST(FloorAccount, DoesNotTakeLongKernelsForStarvation) {
+  FloorAccount account;
+  for (int tick = 0; tick < 1000; ++tick) {
+    account.add(tick % 20 == 0 ? 0.12 : 0, 0.01, 2);
+    ASSERT_EQ(account.lag(), Lag::none) << tick;
+  }
+}
+
 class Rhythms : public testing::Test {
  protected:
   Rhythms() { block_->slots_used = 1; }

@@ -59,7 +59,9 @@ TEST_F(PreloadedLanesAlone, PutAJobThatIsBehindFirstUnlessItsBlocksMayWaitForEac
     EXPECT_EQ(priority_of(harmless, gpu.card_sms(), variant), highest);
   }
   EXPECT_EQ(priority_of(harmless, 2, Variant::cooperative), -1);
-  EXPECT_EQ(priority_of(gpu.function("report_stream", Image::cubin), gpu.card_sms()), -1);
+  for (const int blocks : {2, gpu.card_sms()}) {
+    EXPECT_EQ(priority_of(gpu.function("report_stream", Image::cubin), blocks), -1);
+  }
 }
 
 TEST_F(PreloadedLanesAlone, GiveWayForAWhileToALikePhaseThatIsFarBehind) {

@@ -128,23 +128,27 @@ TEST(Transform, LeavesAKernelUnlessNoThreadCanEndWhileAwaited) {
                                  ".func maybe(.reg .b32 a) { .reg .pred p; setp.eq.u32 p, a, 0; @p ret; bar.sync 0; }",
                                  ".param .u32 n"));
   };
-  const std::vector<std::string> unsafe = {by_thread + "@%p1 exit; bar.sync 0;",
-                                           by_thread + "@!%p1 bra out; bar.sync 0; out: ret;",
-                                           by_thread + "@%p1 bar.sync 0;",
-                                           by_thread + "@%p1 ret; call meet;",
-                                           by_thread + "@%p1 ret; " + shuffle,
-                                           by_thread + "bar.sync 0; @%p1 bra out; " + shuffle + "out: ret;",
-                                           by_thread + "again: bar.sync 0; @%p1 bra again;",
-                                           by_thread + "mov.u32 %r2, 0; @%p1 mov.u32 %r2, 1; " + leaves,
-                                           by_thread + "mov.u32 %r2, 0; @%p1 bra on; mov.u32 %r2, 1; on: " + leaves,
-                                           by_thread + "ld.global.nc.u32 %r2, [%r1]; " + leaves,
-                                           by_thread + "{ bra on; on: ret; } { on: bar.sync 0; }",
-                                           "ld.global.u32 %r2, [0]; " + leaves,
-                                           "ld.shared.u32 %r2, [0]; " + leaves,
-                                           "atom.global.add.u32 %r2, [0], 1; " + leaves,
-                                           "mov.u32 %r2, %clock; " + leaves,
-                                           "call (%r2), pick; " + leaves,
-                                           "call maybe, (1);"};
+  const std::vector<std::string> unsafe = {
+      "ld.global.nc.u32 %r2, [0]; " + leaves,
+      ".reg .v2 .u32 v; ld.global.v2.u32 v, [0]; mov.u32 %r2, v.x; " + leaves,
+      ".reg .u32 a, b; ld.global.v2.u32 {a, b/*high*/}, [0]; mov.u32 %r2, b; " + leaves,
+      by_thread + "@%p1 exit; bar.sync 0;",
+      by_thread + "@!%p1 bra out; bar.sync 0; out: ret;",
+      by_thread + "@%p1 bar.sync 0;",
+      by_thread + "@%p1 ret; call meet;",
+      by_thread + "@%p1 ret; " + shuffle,
+      by_thread + "bar.sync 0; @%p1 bra out; " + shuffle + "out: ret;",
+      by_thread + "again: bar.sync 0; @%p1 bra again;",
+      by_thread + "mov.u32 %r2, 0; @%p1 mov.u32 %r2, 1; " + leaves,
+      by_thread + "mov.u32 %r2, 0; @%p1 bra on; mov.u32 %r2, 1; on: " + leaves,
+      by_thread + "ld.global.nc.u32 %r2, [%r1]; " + leaves,
+      by_thread + "{ bra on; on: ret; } { on: bar.sync 0; }",
+      "ld.global.u32 %r2, [0]; " + leaves,
+      "ld.shared.u32 %r2, [0]; " + leaves,
+      "atom.global.add.u32 %r2, [0], 1; " + leaves,
+      "mov.u32 %r2, %clock; " + leaves,
+      "call (%r2), pick; " + leaves,
+      "call maybe, (1);"};
   for (const std::string& body : unsafe) EXPECT_EQ(obstacle(body), kEndsEarly) << body;
   const std::vector<std::string> safe = {by_thread + "@%p1 ret; st.global.u32 [0], 1;",
                                          by_thread + "bar.sync 0; @%p1 ret; st.global.u32 [0], 1;",
@@ -152,7 +156,7 @@ TEST(Transform, LeavesAKernelUnlessNoThreadCanEndWhileAwaited) {
                                          by_thread + "@%p1 bra on; " + shuffle + "on: bar.sync 0;",
                                          by_thread + "bar.red.popc.u32 %r2, 0, %p1; " + leaves,
                                          by_block + "@%p1 ret; again: bar.sync 0; @%p1 bra again; " + shuffle,
-                                         "ld.param.u32 %r1, [n]; ld.global.nc.u32 %r2, [%r1+4]; " + leaves};
+                                         "ld.param.u32 %r1, [n]; ld.const.u32 %r2, [%r1+4]; " + leaves};
   for (const std::string& body : safe) EXPECT_EQ(obstacle(body), "") << body;
 }
 

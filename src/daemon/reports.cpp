@@ -95,6 +95,9 @@ void add_present_figures(JobStatus& status, const Job& job) {
   if (status.busy) status.expected_speed = share.expected_speed;
   status.resize_ms = share.resize_ms;
   status.memory_bytes = job.memory().used;
+  // The record has it only after two sweeps.
+  const std::uint64_t peak = std::min(job.file.block().peak_bytes.load(), job.card.card.memory_bytes);
+  status.peak_memory_bytes = std::max(status.peak_memory_bytes, peak);
   status.awaited_memory_bytes = job.memory().wanted;
   status.reason = job.memory().reason;
   if (job.paused) {

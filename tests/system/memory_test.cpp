@@ -46,6 +46,14 @@ TEST_F(Memory, AQuotaRefusesWhatIsBeyondItAndThePeakIsKept) {
   EXPECT_TRUE(comes_to_show("greedy", "peak_memory_bytes", 1024));
 }
 
+TEST_F(Memory, APeakShowsAtOnce) {
+  const std::string script = R"("$0" start "allocate 1024" && : > "$1" && exec sleep 60)";
+  start({"run", "--name", "brief", "--", "sh", "-c", script, BUILD_FOLDER "/bin/preload_tests_puppet",
+         (folder_ / "freed").string()});
+  ASSERT_TRUE(eventually([&] { return std::filesystem::exists(folder_ / "freed"); }));
+  EXPECT_EQ(job("brief")["peak_memory_bytes"], std::to_string(1 << 30));
+}
+
 TEST_F(Memory, AQuotaCanBeRaisedWhileTheJobRuns) {
   Command& run =
       start(scripted({"run", "--memory", "1GiB"}, "growing", {"allocate 1024", until("raised"), "allocate 1024"}));

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "policy/corun_model.hpp"
+#include "policy/phases.hpp"
 #include "policy/planner.hpp"
 #include "policy/shares.hpp"
 
@@ -62,6 +63,7 @@ void PlanCycle::replan(Clock::time_point now) {
       contests.restart();
     }
   }
+  if (has_outgrown_lanes(view.jobs, contests.present().search)) contests.restart();
   view.search = contests.present().search;
   if (economy && economy->trial >= view.search.trials.size()) economy.reset();
   if (economy && economy->trial) view.thrifty = view.search.trials[*economy->trial].layout;

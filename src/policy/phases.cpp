@@ -42,6 +42,12 @@ Lanes lanes_for_slow_phases(const Card& card, std::span<const JobView> jobs, con
   return {starves ? 0 : width};
 }
 
+bool has_outgrown_lanes(std::span<const JobView> jobs, const Search& search) {
+  return search.chosen_lanes != 0 && search.trials.size() < 2 &&
+         std::ranges::none_of(
+             jobs, [](const JobView& job) { return job.is_contender() && job.rhythm == Rhythm::slow; });
+}
+
 Lanes lanes_for_quick_phases(const Card& card, std::span<const JobView> jobs, const Search& search) {
   if (!has_rhythm(jobs, Rhythm::quick) || has_rhythm(jobs, Rhythm::slow) || search.trials.size() < 2) return {};
   if (search.lane_trials.empty()) return {first_guess(card, jobs), true};

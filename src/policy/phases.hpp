@@ -18,6 +18,9 @@ struct Lanes {
 // For phases too long for a trial to span. They need no fixed split to be tried first.
 [[nodiscard]] Lanes lanes_for_slow_phases(const Card& card, std::span<const JobView> jobs, const Search& search);
 
+// Whether slow phases got lanes with no search, and have since turned out quick or steady. The search is then owed.
+[[nodiscard]] bool has_outgrown_lanes(std::span<const JobView> jobs, const Search& search);
+
 // For the others, lanes are tried as soon as there is a fixed split to compare them with.
 [[nodiscard]] Lanes lanes_for_quick_phases(const Card& card, std::span<const JobView> jobs, const Search& search);
 

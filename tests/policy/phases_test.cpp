@@ -5,6 +5,7 @@
 
 #include "daemon/rhythm_meter.hpp"
 #include "policy/floor_account.hpp"
+#include "policy/phases.hpp"
 #include "policy/planner.hpp"
 #include "world.hpp"
 
@@ -80,6 +81,19 @@ TEST_F(LanePlanning, GivesSlowPhasesLanesAtOnceUntilAJobIsSeenToStarve) {
   EXPECT_EQ(make_plan(snapshot_).narrow_groups, 4);
   snapshot_.search.lane_trials[0].windows = 8;
   EXPECT_EQ(make_plan(snapshot_).narrow_groups, 0);
+}
+
+TEST_F(LanePlanning, OwesASearchOnceSlowPhasesTurnOutQuick) {
+  snapshot_.jobs[0].rhythm = Rhythm::slow;
+  snapshot_.search.chosen_lanes = make_plan(snapshot_).narrow_groups;
+  EXPECT_FALSE(has_outgrown_lanes(snapshot_.jobs, snapshot_.search));
+  snapshot_.jobs[0].rhythm = Rhythm::quick;
+  EXPECT_TRUE(has_outgrown_lanes(snapshot_.jobs, snapshot_.search));
+
+  snapshot_.search = {};
+  snapshot_.search.chosen_lanes = settle([](int) { return std::vector{0.7, 0.7}; }).narrow_groups;
+  ASSERT_NE(snapshot_.search.chosen_lanes, 0);
+  EXPECT_FALSE(has_outgrown_lanes(snapshot_.jobs, snapshot_.search));
 }
 
 struct Outcome {

@@ -9,11 +9,11 @@ class Memory : public Machine {
  protected:
   static constexpr int kOutOfMemory = 2;
   static constexpr double kMebibyte = 1 << 20;
+  static constexpr const char* kPuppet = BUILD_FOLDER "/bin/preload_tests_puppet";
 
   // The steps are those of tests/preload/libraries/puppet.cpp.
   static Words scripted(Words arguments, const std::string& name, const Words& steps) {
-    const std::string puppet = BUILD_FOLDER "/bin/preload_tests_puppet";
-    arguments.insert(arguments.end(), {"--name", name, "--", puppet, "start"});
+    arguments.insert(arguments.end(), {"--name", name, "--", kPuppet, "start"});
     arguments.insert(arguments.end(), steps.begin(), steps.end());
     return arguments;
   }
@@ -48,8 +48,7 @@ TEST_F(Memory, AQuotaRefusesWhatIsBeyondItAndThePeakIsKept) {
 
 TEST_F(Memory, APeakShowsAtOnce) {
   const std::string script = R"("$0" start "allocate 1024" && : > "$1" && exec sleep 60)";
-  start({"run", "--name", "brief", "--", "sh", "-c", script, BUILD_FOLDER "/bin/preload_tests_puppet",
-         (folder_ / "freed").string()});
+  start({"run", "--name", "brief", "--", "sh", "-c", script, kPuppet, (folder_ / "freed").string()});
   ASSERT_TRUE(eventually([&] { return std::filesystem::exists(folder_ / "freed"); }));
   EXPECT_EQ(job("brief")["peak_memory_bytes"], std::to_string(1 << 30));
 }

@@ -47,10 +47,13 @@ TEST_F(Memory, AQuotaRefusesWhatIsBeyondItAndThePeakIsKept) {
 }
 
 TEST_F(Memory, APeakShowsAtOnce) {
-  const std::string script = R"("$0" start "allocate 1024" && : > "$1" && exec sleep 60)";
-  start({"run", "--name", "brief", "--", "sh", "-c", script, kPuppet, (folder_ / "freed").string()});
-  ASSERT_TRUE(eventually([&] { return std::filesystem::exists(folder_ / "freed"); }));
+  const std::string script = R"("$0" start "allocate 1024" && : > "$1" && exec "$0" start "$2")";
+  const std::filesystem::path freed = folder_ / "freed";
+  Command& run = start({"run", "--name", "brief", "--", "sh", "-c", script, kPuppet, freed.string(), until("seen")});
+  EXPECT_TRUE(eventually([&] { return std::filesystem::exists(freed); }));
   EXPECT_EQ(job("brief")["peak_memory_bytes"], std::to_string(1 << 30));
+  announce("seen");
+  EXPECT_EQ(run.wait().code, 0);
 }
 
 TEST_F(Memory, AQuotaCanBeRaisedWhileTheJobRuns) {

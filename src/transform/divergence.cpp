@@ -8,7 +8,6 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "model/ptx/lexer.hpp"
 #include "transform/flow_graph.hpp"
 
 namespace cotenant::transform {
@@ -16,16 +15,6 @@ namespace {
 
 // Each level of nesting may visit every node again. Past this the proof is given up.
 constexpr std::size_t kMostNesting = 64;
-
-// A part of a vector, as in `v.x`, stands for all of it.
-std::vector<std::string> names_in(std::string_view text) {
-  std::vector<std::string> names;
-  for (model::Lexer lexer(text); lexer.peek().kind != model::Token::Kind::end;) {
-    const model::Token token = lexer.take();
-    if (token.kind == model::Token::Kind::word) names.emplace_back(token.text.substr(0, token.text.find('.')));
-  }
-  return names;
-}
 
 bool is_barrier(const Instruction& instruction) {
   return (instruction.stem() == "bar" || instruction.stem() == "barrier") &&

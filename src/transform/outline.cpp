@@ -149,6 +149,15 @@ bool is_one_of(std::string_view text, std::initializer_list<std::string_view> ch
 
 }  // namespace
 
+std::vector<std::string> names_in(std::string_view text) {
+  std::vector<std::string> names;
+  for (Lexer lexer(text); lexer.peek().kind != Token::Kind::end;) {
+    const Token token = lexer.take();
+    if (token.kind == Token::Kind::word) names.emplace_back(token.text.substr(0, token.text.find('.')));
+  }
+  return names;
+}
+
 Outline read_outline(std::string_view ptx) {
   Lexer lexer(ptx);
   if (lexer.peek().text != ".version") {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -45,6 +46,9 @@ struct Outline {
   std::vector<Function> functions;  // those with a body
   std::vector<Declaration> declarations;
 };
+
+// The registers and symbols in an operand. A part of a vector, as in `v.x`, stands for all of it.
+std::vector<std::string> names_in(std::string_view text);
 
 // Throws model::PtxError. The text must outlive the outline.
 Outline read_outline(std::string_view ptx);

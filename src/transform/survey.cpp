@@ -38,8 +38,9 @@ class FullMasks {
   explicit FullMasks(const Function& function) {
     for (const Instruction& instruction : function.instructions) {
       if (instruction.operands.empty() || instruction.stem() == "bar") continue;
+      if (instruction.operands.front().starts_with('[')) continue;  // an address is only read
       const bool sets_full = instruction.stem() == "mov" && is_constant(instruction.operands.back());
-      const std::vector<std::string> written = split(instruction.operands.front(), "(){},| \t\r\n");
+      const std::vector<std::string> written = names_in(instruction.operands.front());
       for (const std::string& name : written)
         registers_.try_emplace(name, true).first->second &= sets_full && written.size() == 1;
     }

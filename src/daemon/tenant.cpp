@@ -123,6 +123,8 @@ void Tenant::publish(SmRange sms, Watch watch, bool held, Clock::time_point now,
   Grant next{.sms = sms, .watch = watch, .held = held, .epoch = grant_.epoch};
   const bool has_same_part = std::exchange(sm_percent_, sm_percent) == sm_percent;
   if (std::exchange(narrow_groups_, narrow_groups) == narrow_groups && has_same_part && next == grant_) return;
+  floor_account_ = {};  // or one trial would pay for another
+  block_->lag = Lag::none;
   block_->lane_groups = narrow_groups;
   block_->sm_percent = sm_percent;
   rhythm_meter.restart_census(now);

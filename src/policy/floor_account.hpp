@@ -17,7 +17,7 @@ class FloorAccount {
     const double earned_s = work_s / (kMargin * floor_of(contenders));
     // A long kernel is reported only when it ends, and must carry the job through the next.
     lead_s_ =
-        std::clamp(lead_s_ + earned_s - elapsed_s, -2 * kSlackSeconds, std::max({kSlackSeconds, earned_s, lead_s_}));
+        std::clamp(lead_s_ + earned_s - elapsed_s, -kMostOwedSeconds, std::max({kSlackSeconds, earned_s, lead_s_}));
     favour_ = lag() == Lag::far_behind ? Favour{favour_.elapsed_s + elapsed_s, favour_.earned_s + earned_s} : Favour{};
     if (favour_.elapsed_s <= kFavourSeconds) return;
     // One that gets nowhere near its floor although the others wait for it is short of work, not of SMs.
@@ -34,12 +34,14 @@ class FloorAccount {
   }
 
   // It falls further behind although like phases wait for it, so its lane is too narrow.
-  [[nodiscard]] bool needs_every_sm() const { return lead_s_ < -1.5 * kSlackSeconds; }
+  [[nodiscard]] bool needs_every_sm() const { return lead_s_ < -kMostOwedSeconds / 2; }
 
  private:
-  static constexpr double kMargin = 1.1;  // a pace alone is not known better
+  static constexpr double kMargin = 1.15;  // for the error of a pace alone, and for the slack
   // Work is reported a few milliseconds at a time, and a job may sit out a phase of the others'.
   static constexpr double kSlackSeconds = 0.025;
+  // Favour begins only with a job's next launch. A graph among others' kernels can take 50 ms, and all of that is owed.
+  static constexpr double kMostOwedSeconds = 0.2;
   static constexpr double kNearFloor = 0.6;
   static constexpr double kFavourSeconds = 0.25;  // after which it is judged
 

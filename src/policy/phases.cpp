@@ -13,6 +13,9 @@ namespace {
 constexpr double kEnoughSpeed = 0.87;
 // Fewer windows of a second may all have fallen in one phase.
 constexpr int kWindowsToJudge = 8;
+// A trial's window may favour one part of a long cycle, so the best of several widths is often just the luckiest.
+constexpr double kClearLead = 5 * kNoise;
+constexpr int kWindowsToConfirm = 3;
 
 bool has_rhythm(std::span<const JobView> jobs, Rhythm rhythm) {
   return std::ranges::count(jobs, rhythm, &JobView::rhythm) > 0;
@@ -67,7 +70,10 @@ Lanes lanes_for_quick_phases(const Card& card, std::span<const JobView> jobs, co
       if (width > 0 && width <= card.groups() / 2 && trial_of(search, width) == nullptr) return {width, true};
     }
   }
-  return {standing(best) > rival ? best.narrow_groups : 0};
+  const double lead = standing(best) - rival;
+  if (lead <= 0) return {};
+  const bool is_doubtful = !search.has_chosen() && best.windows < kWindowsToConfirm && lead * best.windows < kClearLead;
+  return {best.narrow_groups, is_doubtful};
 }
 
 }  // namespace cotenant

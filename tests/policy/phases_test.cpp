@@ -3,6 +3,7 @@
 #include <map>
 #include <memory>
 
+#include "daemon/contests.hpp"
 #include "daemon/rhythm_meter.hpp"
 #include "policy/floor_account.hpp"
 #include "policy/phases.hpp"
@@ -29,12 +30,14 @@ class LanePlanning : public testing::Test {
 
   // Answers every trial: `in_lanes` gives the speeds between lanes of each width.
   Plan settle(const std::function<std::vector<double>(int)>& in_lanes) {
+    Contests contests(kWholeCard);
     for (Search& search = snapshot_.search;; search.seconds += 0.2) {
       Plan plan = make_plan(snapshot_);
       validate(plan, snapshot_);
       if (plan.question == Question::none) return plan;
       if (plan.narrow_groups != 0) {
-        search.lane_trials.push_back({plan.layout, in_lanes(plan.narrow_groups), 1, plan.narrow_groups});
+        contests.record(plan, in_lanes(plan.narrow_groups));
+        search.lane_trials = contests.present().search.lane_trials;
       } else {
         search.trials.push_back({plan.layout, on_fixed_sms_, 2});
       }
@@ -54,6 +57,21 @@ TEST_F(LanePlanning, ClimbsToTheBestWidth) {
 TEST_F(LanePlanning, SpendsOneTrialOnLanesThatLose) {
   EXPECT_EQ(settle([](int) { return std::vector{0.5, 0.5}; }).narrow_groups, 0);
   EXPECT_EQ(snapshot_.search.lane_trials.size(), 1);
+}
+
+TEST_F(LanePlanning, IsNotWonByOneLuckyWindow) {
+  int windows = 0;
+  EXPECT_EQ(settle([&](int) { return std::vector(2, ++windows == 1 ? 0.6 : 0.53); }).narrow_groups, 0);
+}
+
+TEST_F(LanePlanning, MeasuresAgainOnlyLanesThatWinNarrowly) {
+  for (const double speed : {0.585, 0.7}) {
+    snapshot_.search = {};
+    const int width = settle([&](int) { return std::vector(2, speed); }).narrow_groups;
+    ASSERT_NE(width, 0);
+    const int windows = std::ranges::find(snapshot_.search.lane_trials, width, &Trial::narrow_groups)->windows;
+    EXPECT_EQ(windows > 1, speed < 0.6);
+  }
 }
 
 TEST_F(LanePlanning, RefusesLanesThatStarveAJob) {
@@ -118,9 +136,9 @@ Outcome under_floor_account(const std::map<Lag, double>& speeds) {
 TEST(FloorAccount, LiftsAStarvedJobToItsFloorAndHoldsOthersOnlyIfPriorityFails) {
   const Outcome by_priority = under_floor_account({{Lag::none, 0.1}, {Lag::behind, 0.8}, {Lag::far_behind, 1}});
   const Outcome by_holds = under_floor_account({{Lag::none, 0.1}, {Lag::behind, 0.1}, {Lag::far_behind, 1}});
-  EXPECT_NEAR(by_priority.speed, 0.44, 0.01);
+  EXPECT_NEAR(by_priority.speed, 0.46, 0.01);
   EXPECT_EQ(by_priority.holding, 0);
-  EXPECT_NEAR(by_holds.speed, 0.44, 0.01);
+  EXPECT_NEAR(by_holds.speed, 0.46, 0.01);
 }
 
 TEST(FloorAccount, SeldomHoldsOthersForAJobThatIsShortOfWork) {
@@ -144,9 +162,23 @@ TEST(FloorAccount, LetsAJobOutOfItsLaneOnlyIfHoldsFail) {
       work_s += done_s;
       wide_ticks += is_wide ? 1 : 0;
     }
-    EXPECT_NEAR(work_s, 4.4, 0.1);
-    EXPECT_EQ(wide_ticks > 0, held_speed < 0.44);
+    EXPECT_NEAR(work_s, 4.6, 0.1);
+    EXPECT_EQ(wide_ticks > 0, held_speed < 0.46);
   }
+}
+
+// As a graph does among three neighbours on an H100.
+TEST(FloorAccount, MakesUpForLaunchesThatStallUnlessTheOthersWait) {
+  constexpr int kLaunches = 1000;
+  constexpr double kAloneSeconds = 0.002;
+  FloorAccount account;
+  int ticks = 0;
+  for (int launch = 0; launch < kLaunches; ++launch) {
+    const int length = account.lag() == Lag::far_behind ? 1 : 12;
+    for (int tick = 1; tick <= length; ++tick) account.add(tick == length ? kAloneSeconds : 0, 0.005, 4);
+    ticks += length;
+  }
+  EXPECT_NEAR(kLaunches * kAloneSeconds / (0.005 * ticks), 0.23, 0.005);
 }
 
 TEST(FloorAccount, DoesNotTakeLongKernelsForStarvation) {

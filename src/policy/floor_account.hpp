@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 
 #include "core/kernel_record.hpp"
 #include "policy/balance.hpp"
@@ -18,6 +19,8 @@ class FloorAccount {
     // A long kernel is reported only when it ends, and must carry the job through the next.
     lead_s_ =
         std::clamp(lead_s_ + earned_s - elapsed_s, -kMostOwedSeconds, std::max({kSlackSeconds, earned_s, lead_s_}));
+    // A job that priority does not help will hover well past the slack from now on, so it first builds up a reserve.
+    if (lag() == Lag::far_behind && !std::exchange(has_needed_holds_, true)) lead_s_ -= 2 * kSlackSeconds;
     favour_ = lag() == Lag::far_behind ? Favour{favour_.elapsed_s + elapsed_s, favour_.earned_s + earned_s} : Favour{};
     if (favour_.elapsed_s <= kFavourSeconds) return;
     // One that gets nowhere near its floor although the others wait for it is short of work, not of SMs.
@@ -41,7 +44,7 @@ class FloorAccount {
   // Work is reported a few milliseconds at a time, and a job may sit out a phase of the others'.
   static constexpr double kSlackSeconds = 0.025;
   // Favour begins only with a job's next launch. A graph among others' kernels can take 50 ms, and all of that is owed.
-  static constexpr double kMostOwedSeconds = 0.2;
+  static constexpr double kMostOwedSeconds = 0.25;
   static constexpr double kNearFloor = 0.6;
   static constexpr double kFavourSeconds = 0.25;  // after which it is judged
 
@@ -52,6 +55,7 @@ class FloorAccount {
 
   double lead_s_ = 0;  // over a job that runs at the floor
   Favour favour_;
+  bool has_needed_holds_ = false;
   double excused_s_ = 0;
 };
 

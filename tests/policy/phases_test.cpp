@@ -169,16 +169,17 @@ TEST(FloorAccount, LetsAJobOutOfItsLaneOnlyIfHoldsFail) {
 
 // As a graph does among three neighbours on an H100.
 TEST(FloorAccount, MakesUpForLaunchesThatStallUnlessTheOthersWait) {
-  constexpr int kLaunches = 1000;
   constexpr double kAloneSeconds = 0.002;
+  constexpr double kTickSeconds = 0.005;
   FloorAccount account;
-  int ticks = 0;
-  for (int launch = 0; launch < kLaunches; ++launch) {
-    const int length = account.lag() == Lag::far_behind ? 1 : 12;
-    for (int tick = 1; tick <= length; ++tick) account.add(tick == length ? kAloneSeconds : 0, 0.005, 4);
-    ticks += length;
+  double elapsed_s = 0;
+  for (int launches = 1; elapsed_s < 10; ++launches) {
+    const int ticks = account.lag() == Lag::far_behind ? 1 : 12;
+    for (int tick = 1; tick <= ticks; ++tick) account.add(tick == ticks ? kAloneSeconds : 0, kTickSeconds, 4);
+    elapsed_s += ticks * kTickSeconds;
+    if (elapsed_s < 1) continue;
+    ASSERT_NEAR(launches * kAloneSeconds / elapsed_s, 0.23, 0.007) << elapsed_s;
   }
-  EXPECT_NEAR(kLaunches * kAloneSeconds / (0.005 * ticks), 0.23, 0.005);
 }
 
 TEST(FloorAccount, DoesNotTakeLongKernelsForStarvation) {

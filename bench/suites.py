@@ -93,9 +93,8 @@ def table(head: Sequence[str], body: Sequence[Sequence[str]]) -> str:
 
 
 def figures_table(values: Mapping[str, float], targets: Mapping[str, Target]) -> str:
-    body = [
-        [name, f"{values[name]:.3f}", *goal.cells(values[name])] for name, goal in targets.items() if name in values
-    ]
+    shown = {name: str(value) if isinstance(value, int) else f"{value:.3f}" for name, value in values.items()}
+    body = [[name, shown[name], *goal.cells(values[name])] for name, goal in targets.items() if name in values]
     return table(["Figure", "Measured", "Target", ""], body)
 
 

@@ -1,5 +1,6 @@
 // A CUDA program that launches kernels until told to quit. Usage: system_workload CONTROLS_FILE
 #include <cuda.h>
+#include <sys/syscall.h>
 
 #include <algorithm>
 #include <chrono>
@@ -106,15 +107,19 @@ class Program {
 
 #ifdef __SANITIZE_THREAD__
 // The library's handlers go round the sanitizer, and deadlock if they interrupt its runtime. An idle thread is outside
-// it.
+// it, but only in a bare system call: in the waits that it intercepts it ignores atomics, and reports false races.
 void take_signals_on_an_idle_thread() {
-  std::thread([] {
-    while (true) pause();
-  }).detach();
   sigset_t endings;
   sigemptyset(&endings);
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&endings, number);
   pthread_sigmask(SIG_BLOCK, &endings, nullptr);
+  std::thread([] {
+    const std::uint64_t none_blocked = 0;
+    while (true) {
+      syscall(SYS_rt_sigsuspend, &none_blocked, sizeof none_blocked);
+      usleep(1);  // the sanitizer holds the program's own handlers back until a call that it intercepts
+    }
+  }).detach();
 }
 #endif
 

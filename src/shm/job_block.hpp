@@ -192,8 +192,9 @@ struct JobBlock {
   std::atomic<float> foreign_part;            // of the card's time that other users' urgent jobs may take from it
   std::atomic<std::uint32_t> has_own_urgent;  // its user has an urgent job on the card
 
-  std::atomic<float> whole_gpu_time;           // the part of the time that it may run outside its share; 0 for no limit
-  std::atomic<Nanoseconds> whole_gpu_paid_at;  // when its processes will have waited for all that they have used of it
+  std::atomic<float> whole_gpu_share;           // the part of the card to which it must keep in time; 0 for no limit
+  std::atomic<std::uint32_t> whole_gpu_timing;  // while its neighbours are held for that, the hold's number; else 0
+  std::atomic<Nanoseconds> whole_gpu_paid_at;   // when its processes will have waited for all that they have used of it
 
   Published<DomainGrant> domain;
   std::atomic<std::int64_t> answer_by_ns;  // by CLOCK_MONOTONIC, so that a wait for a placement ends if the daemon dies

@@ -26,6 +26,7 @@ JobSample BlockLink::read() {
   JobSample sample{.tallies = {.runs_libraries = block_.runs_libraries != 0},
                    .has_persistent_kernels = block_.preemptible != 0 && block_.persistent.launches > 0};
   sample.rest = Nanoseconds(bounded(block_.responses.rest_ns));
+  sample.whole_gpu_paid_at = Moment(block_.whole_gpu_paid_at.load());
   Tallies& tallies = sample.tallies;
   for (const ProcessSlot& slot : block_.used_slots()) {
     tallies.launches += slot.launches;
@@ -66,7 +67,8 @@ void BlockLink::write(const Card& card, Moment now) {
   if (tenant_.task.terms != block_.terms.read()) block_.terms.write(tenant_.task.terms);
   block_.has_own_urgent = tenant_.has_own_urgent ? 1 : 0;
   block_.foreign_part = static_cast<float>(tenant_.foreign_part);
-  block_.whole_gpu_time = static_cast<float>(tenant_.whole_gpu_time);
+  block_.whole_gpu_share = static_cast<float>(tenant_.whole_gpu_share);
+  block_.whole_gpu_timing = tenant_.whole_gpu_timing;
   block_.lag = tenant_.floor_account.lag();
   block_.narrow_groups = tenant_.floor_account.needs_every_sm() ? 0 : tenant_.narrow_groups;
   block_.steady_phase = tenant_.rhythm_meter.steady_phase();

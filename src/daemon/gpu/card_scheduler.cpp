@@ -131,9 +131,10 @@ Nanoseconds CardScheduler::tick(Moment now) {
   }
   if (std::ranges::any_of(cycles_, [](const auto& entry) { return entry.second.is_stale; })) replan(now);
   pacer_.pace(tenants_, time_parts_, parts_of_users(tenants_, user_parts_), in_seconds(elapsed));
+  const bool is_measuring = std::ranges::any_of(cycles_, [](const auto& each) { return each.second.is_measuring(); });
+  whole_gpu_timer_.advance(tenants_, !is_measuring, now);
   publish(now);
-  const auto is_measuring = [](const auto& entry) { return entry.second.is_measuring(); };
-  if (std::ranges::any_of(cycles_, is_measuring)) return 4ms;
+  if (is_measuring || whole_gpu_timer_.is_holding()) return 4ms;
   return tenants_.size() > 1 ? 10ms : 100ms;
 }
 

@@ -3,6 +3,7 @@
 #include "core/usage_meter.hpp"
 #include "daemon/gpu/block_link.hpp"
 #include "policy/domains/time_shares.hpp"
+#include "policy/domains/whole_gpu_time.hpp"
 #include "policy/partition/plan_cycle.hpp"
 
 namespace cotenant {
@@ -76,6 +77,7 @@ class CardScheduler {
   ByUser user_parts_;
   ByDomain time_parts_;  // of the busy domains
   DomainPacer pacer_;
+  WholeGpuTimer whole_gpu_timer_;
   std::optional<Moment> ticked_at_;
 };
 

@@ -97,19 +97,6 @@ void limit_other_users(Tenants& tenants, const ByUser& user_parts) {
   }
 }
 
-void limit_whole_gpu_time(const Card& card, Tenants& tenants) {
-  // The job keeps its own SMs meanwhile, and the neighbours get nothing back for the time. So it has a little less than
-  // its part, which leaves the neighbours of a job with a quarter at least five sixths of their speed.
-  constexpr double kPartOfShare = 2.0 / 3;
-  std::map<Domain, int> active;
-  for (const auto& [id, job] : tenants) active[job.domain] += job.activity != Activity::idle ? 1 : 0;
-  for (auto& [id, job] : tenants) {
-    const bool has_company = active[job.domain] > (job.activity != Activity::idle ? 1 : 0);
-    const bool is_limited = job.need && !job.is_urgent && has_company && !job.grant.sms.is_whole_card();
-    job.whole_gpu_time = is_limited ? kPartOfShare * card.sms(job.grant.sms) / card.sms() : 0;
-  }
-}
-
 ByDomain divide_between_domains(std::span<const TimeClaim> claims, const ByUser& user_parts) {
   std::map<UserId, std::vector<TimeClaim>> of_user;
   for (const TimeClaim& claim : claims) of_user[claim.user].push_back(claim);

@@ -36,10 +36,6 @@ void check_share(const Card& card, const Tenants& tenants, UserId user, SmNeed n
 // Sets how much of each tenant's time other users' urgent jobs may take.
 void limit_other_users(Tenants& tenants, const ByUser& user_parts);
 
-// Sets how much of its time each tenant with a stated share may run outside it, while others in its domain are busy.
-// The search judges automatic shares by their outcome, and between domains the share is one of time already.
-void limit_whole_gpu_time(const Card& card, Tenants& tenants);
-
 // Users get their parts first, and each one's jobs divide that. `user_parts` has every user; the result sums to 1.
 [[nodiscard]] ByDomain divide_between_domains(std::span<const TimeClaim> claims, const ByUser& user_parts);
 

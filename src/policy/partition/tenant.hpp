@@ -20,6 +20,7 @@ struct JobSample {
   std::uint32_t unfinished_marks = 0;  // the most of any process
   bool has_persistent_kernels = false;
   Nanoseconds rest{};                       // of a service, between all its requests
+  Moment whole_gpu_paid_at{};               // as in JobBlock
   std::vector<std::pair<int, Mark>> marks;  // since the last tick, each with its process's slot
   std::vector<KernelRecord> kernels;        // only under Measure::curves
 };
@@ -91,9 +92,10 @@ struct Tenant : JobView {
   int narrow_groups = 0;
   int sm_percent = 0;
   std::string reason;
-  bool yields_turn = false;  // it is held for another fault domain; that is no new grant, so no measurement is lost
-  double foreign_part = 0;   // these three are as in JobBlock
-  double whole_gpu_time = 0;
+  bool yields_turn = false;  // it is held for another job's time; that is no new grant, so no measurement is lost
+  double foreign_part = 0;   // these four are as in JobBlock
+  double whole_gpu_share = 0;
+  std::uint32_t whole_gpu_timing = 0;
   bool has_own_urgent = false;
   FloorAccount floor_account;
 

@@ -2,12 +2,16 @@
 
 #include <algorithm>
 #include <thread>
+#include <utility>
 
 #include "preload/link/swap_barrier.hpp"
 
 namespace cotenant::preload {
 namespace {
 
+// What a job takes of the neighbours' SMs they never get back. So it may take them for only this much of its part of
+// the time, which leaves the neighbours of a job with a quarter at least five sixths of their speed.
+constexpr double kPartOfShare = 2.0 / 3;
 // How far the charges may run ahead of the clock, so that the few such launches in a program's step never wait.
 constexpr Nanoseconds kCredit = 100ms;
 // A kernel may have spent its time waiting for the host.
@@ -23,6 +27,13 @@ constexpr std::size_t kMostSamples = 32;
 constexpr std::size_t kMostShapes = 16'384;
 constexpr int kTimesInMean = 16;
 
+// The time for which a launch counts as having taken the neighbours' SMs. While it waited for those it ran on the job's
+// own. The job still gets no more than its share of the card.
+Nanoseconds time_taken(RunningTime::Verdict time, double share) {
+  const auto taken = (time.running - share * time.in_flight) / (1 - share);
+  return std::chrono::duration_cast<Nanoseconds>(std::max(taken, kPartOfShare * time.running));
+}
+
 }  // namespace
 
 WholeGpuAccount::Turn WholeGpuAccount::await_turn(const Work& work, double width, CUcontext context) {
@@ -35,7 +46,8 @@ WholeGpuAccount::Turn WholeGpuAccount::await_turn(const Work& work, double width
 
   const auto time_left = [&] {
     collect(*turn.timings_);
-    const bool is_over = !is_limited() || turn.timings_->timeline.is_stopped();
+    turn.is_alone_ = claim_timing(work);
+    const bool is_over = turn.is_alone_ || !is_limited() || turn.timings_->timeline.is_stopped();
     return is_over ? Nanoseconds() : link_.block().whole_gpu_paid_at.load() - kCredit - time_now();
   };
   Nanoseconds left = time_left();
@@ -59,13 +71,26 @@ void WholeGpuAccount::Turn::after() {
   const Nanoseconds likely = account_->likely_time(work_, *timings_, is_sampled);
   account_->charge(likely, width_, now);
   if (!is_sampled) return;
-  timings_->samples.push({span_->began(), span_->end(), {work_, width_, likely, now, now - span_->began_at}});
+  timings_->samples.push(
+      {span_->began(), span_->end(), {work_, width_, likely, now, now - span_->began_at, is_alone_}});
+}
+
+WholeGpuAccount::Shape& WholeGpuAccount::shape_of(const Work& work) {
+  if (shapes_.size() >= kMostShapes) shapes_.clear();
+  return shapes_[work.hash()];
+}
+
+bool WholeGpuAccount::claim_timing(const Work& work) {
+  const std::uint32_t hold = link_.block().whole_gpu_timing.load(std::memory_order_relaxed);
+  if (hold == 0) return false;
+  const std::lock_guard lock(mutex_);
+  return std::exchange(shape_of(work).timed_in, hold) != hold;
 }
 
 Nanoseconds WholeGpuAccount::likely_time(const Work& work, const Timings& timings, bool is_sampled) {
   const std::optional<Sample> oldest = timings.samples.oldest();
   const std::lock_guard lock(mutex_);
-  if (const auto known = shapes_.find(work.hash()); known != shapes_.end()) return known->second.latest;
+  if (const std::optional<Nanoseconds> latest = shape_of(work).latest) return *latest;
   if (!is_sampled) return mean_time_;
   return std::clamp(oldest ? time_now() - oldest->launched_at : Nanoseconds(), kFirstGuess, kLargestGuess);
 }
@@ -84,18 +109,23 @@ void WholeGpuAccount::collect(Timings& timings) {
     const Nanoseconds most = time_since(previous, elapsed);
 
     const std::lock_guard lock(mutex_);
-    if (shapes_.size() >= kMostShapes) shapes_.clear();
-    Shape& shape = shapes_[sample.work.hash()];
-    const Nanoseconds time = shape.latest =
-        std::min(most, sample.host_time > kSlowLaunch ? elapsed - std::min(elapsed, sample.host_time)
-                                                      : shape.time.judge(elapsed));
+    Shape& shape = shape_of(sample.work);
+    Nanoseconds time = elapsed;
+    if (sample.host_time > kSlowLaunch) {
+      time -= std::min(elapsed, sample.host_time);
+    } else if (sample.is_alone) {
+      shape.time.note_alone(elapsed, sample.launched_at);
+    } else {
+      time = time_taken(shape.time.judge(elapsed, sample.launched_at), share());
+    }
+    shape.latest = time = std::min(most, time);
     charge(time - sample.charged, sample.width, Nanoseconds());
     mean_time_ += (time - mean_time_) / kTimesInMean;
   });
 }
 
 void WholeGpuAccount::charge(Nanoseconds time, double width, Nanoseconds not_before) {
-  const double part = part_of_time();
+  const double part = kPartOfShare * share();
   if (part <= 0) return;
   const auto cost = std::chrono::duration_cast<Nanoseconds>(time * (width / part));
   const Nanoseconds latest = time_now() + kLargestDebt;

@@ -1,6 +1,6 @@
 // Makes a job pay in time for the launches that cannot keep to its share.
 //
-// The daemon says what part of the time they may take. Each is charged its likely time when it is launched, and the
+// The daemon says what part of the card the job has. Each is charged its likely time when it is launched, and the
 // difference once its events have passed. The job's next such launch waits until the clock has caught up with the
 // charges. None waits for the GPU, whose work may itself be waiting for a later launch.
 #pragma once
@@ -36,12 +36,13 @@ class WholeGpuAccount {
     std::shared_ptr<Timings> timings_;
     Work work_;
     double width_ = 0;
+    bool is_alone_ = false;
     std::optional<Span> span_;
   };
 
   explicit WholeGpuAccount(const JobLink& link) : link_(link) {}
 
-  [[nodiscard]] bool is_limited() const { return part_of_time() > 0; }
+  [[nodiscard]] bool is_limited() const { return share() > 0; }
   // Sleeps, with no lock held, until the launch may go. `width` is the part of the card's SMs that it can occupy.
   [[nodiscard]] Turn await_turn(const Work& work, double width, CUcontext context);
 
@@ -55,10 +56,12 @@ class WholeGpuAccount {
     Nanoseconds charged{};
     Nanoseconds launched_at{};
     Nanoseconds host_time{};
+    bool is_alone = false;
   };
   struct Shape {
     RunningTime time;
-    Nanoseconds latest{};
+    std::optional<Nanoseconds> latest;
+    std::uint32_t timed_in = 0;  // as JobBlock::whole_gpu_timing
   };
   // An event can be recorded only in the context that made it.
   struct Timings {
@@ -69,7 +72,10 @@ class WholeGpuAccount {
     Track<Sample> samples{timeline};
   };
 
-  [[nodiscard]] double part_of_time() const { return link_.block().whole_gpu_time.load(std::memory_order_relaxed); }
+  [[nodiscard]] double share() const { return link_.block().whole_gpu_share.load(std::memory_order_relaxed); }
+  // True once for each shape while the neighbours are held.
+  [[nodiscard]] bool claim_timing(const Work& work);
+  [[nodiscard]] Shape& shape_of(const Work& work);  // under the mutex
   [[nodiscard]] std::shared_ptr<Timings> timings_in(CUcontext context);
   [[nodiscard]] Nanoseconds likely_time(const Work& work, const Timings& timings, bool is_sampled);
   void collect(Timings& timings);

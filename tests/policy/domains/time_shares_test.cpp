@@ -7,28 +7,6 @@ namespace {
 
 using namespace std::chrono_literals;
 
-TEST(WholeGpuTime, IsLimitedOnlyForAStatedShareBesideABusyJobOfItsDomain) {
-  const auto limit_after = [](void (*change)(Tenant& job, Tenant& neighbour)) {
-    Tenants tenants;
-    for (const JobId id : {1, 2}) {
-      tenants[id].domain = 1;
-      tenants[id].activity = Activity::busy;
-    }
-    tenants[1].need = SmNeed{8, 8};
-    tenants[1].grant.sms = SmRange::of(0, 1);
-    change(tenants[1], tenants[2]);
-    limit_whole_gpu_time({.group_sms = {8, 8, 8, 8}}, tenants);
-    return tenants[1].whole_gpu_time;
-  };
-  EXPECT_NEAR(limit_after([](Tenant&, Tenant&) {}), 1.0 / 6, 1e-9);
-  EXPECT_GT(limit_after([](Tenant& job, Tenant&) { job.activity = Activity::idle; }), 0) << "for its first launches";
-  EXPECT_EQ(limit_after([](Tenant& job, Tenant&) { job.need.reset(); }), 0);
-  EXPECT_EQ(limit_after([](Tenant& job, Tenant&) { job.is_urgent = true; }), 0);
-  EXPECT_EQ(limit_after([](Tenant& job, Tenant&) { job.grant.sms = kWholeCard; }), 0);
-  EXPECT_EQ(limit_after([](Tenant&, Tenant& neighbour) { neighbour.activity = Activity::idle; }), 0);
-  EXPECT_EQ(limit_after([](Tenant&, Tenant& neighbour) { neighbour.domain = 2; }), 0);
-}
-
 // Jobs that each have a fault domain, on a card whose driver gives equal turns to those that have work.
 class TimeSlicing : public testing::Test {
  protected:

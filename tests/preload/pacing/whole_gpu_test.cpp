@@ -14,11 +14,25 @@ using cotenant::time_now;
 
 TEST(RunningTime, LeavesOutWaitsButFollowsAKernelThatGrowsLonger) {
   cotenant::preload::RunningTime time;
-  EXPECT_EQ(time.judge(1ms), 1ms);
-  EXPECT_LT(time.judge(3ms), 1100us);
-  EXPECT_EQ(time.judge(30ms), 10ms);
-  for (int launch = 0; launch < 50; ++launch) time.judge(3ms);
-  EXPECT_EQ(time.judge(3ms), 3ms);
+  EXPECT_EQ(time.judge(1ms, 1s).running, 1ms);
+  EXPECT_LT(time.judge(3ms, 1s).running, 1100us);
+  EXPECT_EQ(time.judge(30ms, 1s).running, 10ms);
+  for (int launch = 0; launch < 50; ++launch) time.judge(3ms, 1s);
+  EXPECT_EQ(time.judge(3ms, 1s).running, 3ms);
+}
+
+TEST(RunningTime, LeavesOutTheWaitOfEveryLaunchForAWhileAfterItWasTimedAlone) {
+  cotenant::preload::RunningTime time;
+  EXPECT_EQ(time.judge(3ms, 1s).running, 3ms);
+  time.note_alone(1ms, 1s);
+  EXPECT_EQ(time.judge(3ms, 2s).running, 1ms);
+  EXPECT_EQ(time.judge(3ms, 2s).in_flight, 3ms);
+  EXPECT_GT(time.judge(300ms, 2s).running, 95ms) << "other arguments made it longer";
+  for (int launch = 0; launch < 100; ++launch) time.judge(9ms, 2s);
+  EXPECT_EQ(time.judge(9ms, 2s).running, 7ms);
+  EXPECT_EQ(time.judge(3ms, 20s).running, 3ms);
+  time.note_alone(50ms, 20s);
+  EXPECT_EQ(time.judge(3ms, 21s).running, 3ms);
 }
 
 class PreloadedWholeGpuAlone : public testing::Test {
@@ -28,7 +42,7 @@ class PreloadedWholeGpuAlone : public testing::Test {
   // Any one of the slow launches below then costs seconds, so that no test depends on how fast the host is.
   static void limit() {
     job().grant(kSmall);
-    job().block().whole_gpu_time = 0.002;
+    job().block().whole_gpu_share = 0.002;
   }
 
   [[nodiscard]] static Call slow(Gpu& gpu, unsigned blocks) {
@@ -42,7 +56,7 @@ class PreloadedWholeGpuAlone : public testing::Test {
     check(cuCtxSynchronize());
     const std::jthread thread = gpu.thread(launch);
     EXPECT_TRUE(support::eventually([] { return job().own_slot().held_threads == 1; }));
-    job().block().whole_gpu_time = 0;
+    job().block().whole_gpu_share = 0;
   }
 };
 
@@ -51,13 +65,28 @@ TEST_F(PreloadedWholeGpuAlone, TimeIsItsPartHoweverFarTheHostRunsAhead) {
   CUstream stream = gpu.stream();
   Call call = slow(gpu, gpu.card_sms());
   job().grant(kSmall);
-  job().block().whole_gpu_time = 0.25;
+  job().block().whole_gpu_share = 0.375;
   const auto began = time_now();
   for (int launch = 0; launch < 20; ++launch) call.launch(stream, Variant::cooperative);
   check(cuCtxSynchronize());
   // 200 ms of work costs 800, less the credit and the last launch.
   EXPECT_GT(time_now() - began, 600ms);
   EXPECT_LT(job().block().whole_gpu_paid_at.load() - time_now(), 200ms);
+}
+
+TEST_F(PreloadedWholeGpuAlone, EachShapeGoesOnceWithoutWaitingWhileTheNeighboursAreHeld) {
+  Gpu gpu;
+  CUstream stream = gpu.stream();
+  Call call = slow(gpu, gpu.card_sms());
+  const auto launch = [&] { call.launch(stream, Variant::cooperative); };
+  limit();
+  job().block().whole_gpu_paid_at = time_now() + 1h;
+  job().block().whole_gpu_timing = 1;
+  launch();
+  const std::jthread thread = gpu.thread(launch);
+  EXPECT_TRUE(support::eventually([] { return job().own_slot().held_threads == 1; }));
+  job().block().whole_gpu_timing = 2;
+  EXPECT_TRUE(support::eventually([] { return job().own_slot().held_threads == 0; }, 3s));
 }
 
 TEST_F(PreloadedWholeGpuAlone, TimeIsNotChargedForWhatKeepsToTheShare) {
@@ -120,7 +149,7 @@ TEST_F(PreloadedWholeGpuAlone, LaunchesNeverWaitForWorkThatWaitsForTheHost) {
   CUstream stream = gpu.stream();
   Call call = gpu.count_sms(gpu.card_sms());
   job().grant(kSmall);
-  job().block().whole_gpu_time = 0.5;
+  job().block().whole_gpu_share = 0.5;
   Gate gate(gpu, stream);
   for (int launch = 0; launch < 14; ++launch) call.launch(stream, Variant::cooperative);
   EXPECT_TRUE(gate.is_closed());

@@ -6,6 +6,7 @@ namespace cotenant {
 namespace {
 
 constexpr auto kTimingEvery = 2s;
+constexpr auto kLeastGap = 600ms;  // between any two holds, so that many such jobs cost the neighbours little more
 constexpr auto kDebtWorthTiming = 50ms;
 // A thread may wait for the GPU for ever, so a held job need never look drained.
 constexpr auto kLongestDraining = 200ms;
@@ -28,15 +29,18 @@ void limit_whole_gpu_time(const Card& card, Tenants& tenants) {
   }
 }
 
-// The jobs take turns, so that the neighbours lose no more when there are several.
-void WholeGpuTimer::begin(const Tenants& tenants, Moment now) {
-  for (const auto& [id, job] : tenants) {
-    if (job.whole_gpu_share <= 0 || job.sample.whole_gpu_paid_at < now + kDebtWorthTiming) continue;
-    if (!hold_ || (hold_->subject <= last_subject_ && id > last_subject_)) hold_ = {id, now + kLongestDraining};
+// The job that has waited longest for one goes first.
+void WholeGpuTimer::begin(Tenants& tenants, Moment now) {
+  Tenant* subject = nullptr;
+  for (auto& [id, job] : tenants) {
+    const bool is_slowed = job.whole_gpu_share > 0 && job.sample.whole_gpu_paid_at >= now + kDebtWorthTiming;
+    if (!is_slowed || now < job.whole_gpu_timed_at + kTimingEvery) continue;
+    if (subject == nullptr || job.whole_gpu_timed_at < subject->whole_gpu_timed_at) subject = &job;
   }
-  if (!hold_) return;
-  last_subject_ = hold_->subject;
-  next_at_ = now + kTimingEvery;
+  if (subject == nullptr) return;
+  subject->whole_gpu_timed_at = now;
+  hold_ = {subject->id, now + kLongestDraining};
+  next_at_ = now + kLeastGap;
 }
 
 void WholeGpuTimer::advance(Tenants& tenants, bool may_begin, Moment now) {

@@ -24,10 +24,9 @@ class WholeGpuTimer {
     bool is_alone = false;
   };
 
-  void begin(const Tenants& tenants, Moment now);
+  void begin(Tenants& tenants, Moment now);
 
   std::optional<Hold> hold_;
-  JobId last_subject_ = 0;
   Moment next_at_;
   std::uint32_t holds_ = 0;
 };

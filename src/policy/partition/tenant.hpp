@@ -115,6 +115,7 @@ struct Tenant : JobView {
   std::optional<Topic> timed_alone;  // it is alone on the card, and its marks go to `solo_timer`
   StepTimer solo_timer;
   Moment measured_alone_at;
+  Moment whole_gpu_timed_at;
   ByTopic holds;                // that have been made for each topic
   std::optional<double> speed;  // as it is shown
   double work_s = 0;            // how far it has got, in seconds of running alone; time on the host counts in full

@@ -7,36 +7,41 @@
 namespace cotenant::preload {
 
 // How long one shape of launch runs. The time between its events also has its wait for the neighbours' kernels, which
-// can be many times longer and costs them nothing. So it is judged by the shortest of its recent times, less the wait
-// that even those have, which shows when it is timed alone.
+// can be many times longer. So it is judged by its time alone, or without that by the shortest of its recent times.
 class RunningTime {
  public:
   struct Verdict {
-    Nanoseconds in_flight;  // without the waits that only some launches have
     Nanoseconds running;    // on a card of its own
+    Nanoseconds in_flight;  // as far as the rest is known to be a wait
   };
 
   void note_alone(Nanoseconds elapsed, Nanoseconds now) {
     alone_ = elapsed;
-    longest_wait_ = std::max(shortest_ - elapsed, Nanoseconds());
+    longest_usual_ = std::max(elapsed, median_ * 3 / 2);
     alone_until_ = now + kLifeOfTimeAlone;
   }
 
   Verdict judge(Nanoseconds elapsed, Nanoseconds now) {
-    shortest_ = shortest_ > Nanoseconds() ? std::min(elapsed, shortest_ + shortest_ / kForgottenIn) : elapsed;
-    const Nanoseconds in_flight = std::max(shortest_, elapsed / kMostWaiting);
-    if (now >= alone_until_) return {in_flight, in_flight};
-    return {in_flight, in_flight - std::clamp(shortest_ - alone_, Nanoseconds(), longest_wait_)};
+    const bool is_first = shortest_ == Nanoseconds();
+    shortest_ = is_first ? elapsed : std::min(elapsed, shortest_ + shortest_ / kForgottenIn);
+    median_ =
+        is_first ? elapsed : std::clamp(elapsed, median_ - median_ / kMedianStep, median_ + median_ / kMedianStep);
+    // Either way, its arguments may have made it longer.
+    if (now < alone_until_) return {std::min(elapsed, alone_ + std::max(elapsed - longest_usual_, 0ns)), elapsed};
+    const Nanoseconds likely = std::max(shortest_, elapsed / kMostWaiting);
+    return {likely, likely};
   }
 
  private:
   static constexpr int kForgottenIn = 32;  // launches, roughly
-  static constexpr int kMostWaiting = 3;   // since its arguments may have made it longer
-  static constexpr Nanoseconds kLifeOfTimeAlone = 7s;
+  static constexpr int kMedianStep = 6;
+  static constexpr int kMostWaiting = 3;
+  static constexpr Nanoseconds kLifeOfTimeAlone = 2500ms;
 
   Nanoseconds shortest_{};
+  Nanoseconds median_{};
   Nanoseconds alone_{};
-  Nanoseconds longest_wait_{};  // so that a kernel that grows longer does not pass for one that waits longer
+  Nanoseconds longest_usual_{};  // beside the neighbours, when it was timed alone
   Nanoseconds alone_until_{};
 };
 

@@ -39,6 +39,7 @@ class WholeGpuTiming : public testing::Test {
   WholeGpuTiming() {
     for (const JobId id : {1, 2, 3}) {
       tenants_[id].activity = Activity::busy;
+      tenants_[id].id = id;
       tenants_[id].whole_gpu_share = 0.25;
     }
   }
@@ -65,13 +66,13 @@ class WholeGpuTiming : public testing::Test {
   std::map<JobId, std::set<std::uint32_t>> timings_;
 };
 
-TEST_F(WholeGpuTiming, JobsInDebtTakeTurnsAndCostTheirNeighboursUnderAHundredth) {
+TEST_F(WholeGpuTiming, JobsInDebtTakeTurnsAndCostTheirNeighboursUnderAHundredthEach) {
   run(12s, {1, 2});
-  EXPECT_EQ(timings_[1].size(), 3);
-  EXPECT_EQ(timings_[2].size(), 3);
+  EXPECT_EQ(timings_[1].size(), 6);
+  EXPECT_EQ(timings_[2].size(), 6);
   EXPECT_TRUE(timings_[3].empty());
   EXPECT_GT(held_[3], 0ms);
-  EXPECT_LT(held_[3], 120ms);
+  EXPECT_LT(held_[3], 240ms);
 }
 
 TEST_F(WholeGpuTiming, NobodyIsHeldWithoutDebtOrBesideAnUrgentJob) {

@@ -21,16 +21,14 @@ TEST(RunningTime, LeavesOutWaitsButFollowsAKernelThatGrowsLonger) {
   EXPECT_EQ(time.judge(3ms, 1s).running, 3ms);
 }
 
-TEST(RunningTime, LeavesOutTheWaitOfEveryLaunchForAWhileAfterItWasTimedAlone) {
+TEST(RunningTime, LeavesOutUsualWaitsForAWhileAfterItWasTimedAlone) {
   cotenant::preload::RunningTime time;
-  EXPECT_EQ(time.judge(3ms, 1s).running, 3ms);
+  for (const auto elapsed : {6ms, 2ms, 90ms, 6ms, 6ms, 6ms}) time.judge(elapsed, 1s);
   time.note_alone(1ms, 1s);
-  EXPECT_EQ(time.judge(3ms, 2s).running, 1ms);
-  EXPECT_EQ(time.judge(3ms, 2s).in_flight, 3ms);
-  EXPECT_GT(time.judge(300ms, 2s).running, 95ms) << "other arguments made it longer";
-  for (int launch = 0; launch < 100; ++launch) time.judge(9ms, 2s);
-  EXPECT_EQ(time.judge(9ms, 2s).running, 7ms);
-  EXPECT_EQ(time.judge(3ms, 20s).running, 3ms);
+  EXPECT_EQ(time.judge(8ms, 2s).running, 1ms);
+  EXPECT_EQ(time.judge(8ms, 2s).in_flight, 8ms);
+  for (int launch = 0; launch < 100; ++launch) EXPECT_EQ(time.judge(30ms, 2s).running, 22ms) << "other arguments";
+  EXPECT_EQ(time.judge(30ms, 20s).running, 30ms);
   time.note_alone(50ms, 20s);
   EXPECT_EQ(time.judge(3ms, 21s).running, 3ms);
 }

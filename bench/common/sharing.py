@@ -141,8 +141,9 @@ class Cotenant(Sharing):
 
     PROGRAM = str(BIN / "cotenant")
 
-    def __init__(self, gpu: str, confines: bool = False) -> None:
+    def __init__(self, gpu: str, confines: bool = False, isolates: bool = False) -> None:
         super().__init__(gpu)
+        self.domain_option = "--isolate" if isolates else "--trust"
         if confines:
             self.environment["COTENANT_ALWAYS_PARTITION"] = "1"
 
@@ -158,7 +159,7 @@ class Cotenant(Sharing):
 
     def run_with(self, options: Sequence[str], name: str, command: Sequence[str], **variables: str) -> Worker:
         """The job shares an MPS server, as it would once its code had run for a while, unless it has --isolate."""
-        domain = [] if "--isolate" in options else ["--trust"]
+        domain = [] if "--isolate" in options else [self.domain_option]
         run = [self.PROGRAM, "run", "--name", name, "--gpu", self.gpu, *domain, *options, "--"]
         return self._spawn(name, [*run, *command], **variables)
 

@@ -31,10 +31,10 @@ def out_and_back(stage: Stage) -> None:
     time.sleep(1)  # for the job to survey its memory
     stage.leave(SLACK)
     for turn in range(4):
-        pushed = tell(pusher, "take", stage.card.free_bytes() + stage.figures("movable_bytes")["model"] - 64 * MIB)
+        pushed = tell(pusher, "take", stage.card.free_bytes() + stage.figures("movable_bytes")["model"] - SLACK)
         time.sleep(REST_S)  # `ps` has the daemon's latest reading
         moved = stage.figures("swapped_bytes")["model"]
-        if pushed["result"] or moved < 0.98 * size - 128 * MIB:
+        if pushed["result"] or moved < 0.98 * size - 2 * SLACK:
             raise BenchError(f"only {moved // MIB} MiB moved: {stage.jobs.command('explain')}")
         tell(pusher, "free")
         out_s, back_s = pushed["seconds"], model.added_s()

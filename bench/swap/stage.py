@@ -79,8 +79,8 @@ class Stage:
 
 
 @contextlib.contextmanager
-def open_stage(results: Results, card: Card, scale: float) -> Iterator[Stage]:
-    with TimeSlicing(card.uuid) as bare, Cotenant(card.uuid) as jobs:
+def open_stage(results: Results, card: Card, scale: float, isolates: bool) -> Iterator[Stage]:
+    with TimeSlicing(card.uuid) as bare, Cotenant(card.uuid, isolates=isolates) as jobs:
         ballast = bare.run("ballast", command("ballast"))
         await_all(ballast)
         yield Stage(results, card, scale, bare, jobs, ballast)

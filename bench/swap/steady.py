@@ -8,8 +8,8 @@ from bench.swap.stage import MIB, Stage, await_all, command, tell
 
 TRAINING_GIB = 8
 TURNS_S = 24
-WINDOW_S = 0.3
-WINDOWS = 7
+WINDOW_S = 0.15
+WINDOWS = 16
 # By name: the program, and the size that it holds in GiB.
 RESIDENTS = {"training": (("model",), 4), "plain": (("arrays", "plain"), 1), "pool": (("arrays", "pool"), 1)}
 
@@ -62,8 +62,12 @@ def residents(stage: Stage) -> None:
     for name, pair in pairs.items():
         for worker in pair:
             tell(worker, "load_training", stage.scaled(RESIDENTS[name][1]))
-            rate_of(worker, WINDOW_S)
-        bare, ours = zip(*([rate_of(worker, WINDOW_S) for worker in pair] for _ in range(WINDOWS)), strict=True)
+            rate_of(worker, 2 * WINDOW_S)
+        rates: dict[Worker, list[float]] = {worker: [] for worker in pair}
+        for window in range(WINDOWS):
+            for worker in reversed(pair) if window % 2 else pair:
+                rates[worker].append(rate_of(worker, WINDOW_S))
+        bare, ours = rates.values()
         summary = f"{name}: at best {max(ours):.1f} steps a second, and {max(bare):.1f} without cotenant"
         stage.results.record("resident", summary, program=name, bare=bare, ours=ours)
         stage.bare.end(pair[:1])

@@ -32,12 +32,14 @@ def run(options: argparse.Namespace) -> bool:
     if options.merge:
         results.include(options.merge, keep=lambda row: part_of(row) not in parts)
     results.head["scale"] = min(options.scale, results.head.get("scale", 1))
+    outside = set(results.head.get("outside_mps", ())) - set(parts)
+    results.head["outside_mps"] = sorted(outside.union(parts if options.isolate else ()))
     card = suites.open_card(options.gpu)
     results.measured_on(card, options.commit)
     results.save()  # so that an unwritable path fails before anything is measured
 
     for part in parts:
-        with results.attempt(part), open_stage(results, card, options.scale) as stage:
+        with results.attempt(part), open_stage(results, card, options.scale, options.isolate) as stage:
             PARTS[part](stage)
     is_complete = results.head["scale"] == 1 and figures.compute(results.rows).keys() == figures.TARGETS.keys()
     return suites.conclude("swap", SUITE, results, is_complete)
@@ -54,6 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"only these: {', '.join(known)}",
     )
     parser.add_argument("--scale", type=arguments.factor, default=1, help="shrinks the jobs' memory and length")
+    parser.add_argument("--isolate", action="store_true", help="keeps cotenant's jobs out of MPS, for a first run")
     arguments.add_merge_argument(parser)
     arguments.add_output_arguments(parser)
 

@@ -61,6 +61,10 @@ bool has_right_of_way(const MemoryClaim& job, const MemoryClaim& other) {
   return job.is_interrupted || job.priority > other.priority || (job.is_first && other.is_companion);
 }
 
+bool gives_room_back(const MemoryClaim& job, const MemoryClaim& to) {
+  return !job.never_moves() && job.role == to.role;
+}
+
 bool will_end_by_itself(const MemoryClaim& job) {
   return job.role == Role::background && !job.is_paused_by_user && job.wanted == 0 &&
          (job.is_paused || job.quiet_s < kProgressSeconds);
@@ -143,13 +147,16 @@ class Residency {
     return static_cast<double>(bytes) <= static_cast<double>(card_.capacity) * waiter.share / total;
   }
 
-  [[nodiscard]] bool may_move_for(const MemoryClaim& holder, const MemoryClaim& waiter, std::uint64_t lack) const {
+  [[nodiscard]] bool may_move_when_idle(const MemoryClaim& holder, const MemoryClaim& waiter) const {
     if (&holder == &waiter || holder.never_moves() || waiter.letdowns >= kMostLetdowns) return false;
     if (holder.role == Role::service && waiter.role != Role::service) return false;
-    if (!waiter.never_moves() && waiter.role == holder.role) return true;
-    // This one would not give the room back, so a busy job would be lost. But a service may have its own again.
-    return (waiter.is_returning || !is_running(holder, lack)) &&
-           (holder.user == waiter.user || is_within_share(waiter));
+    return gives_room_back(waiter, holder) || holder.user == waiter.user || is_within_share(waiter);
+  }
+
+  // A job that is at work would be lost if it moved for good. But a service may have its own room again.
+  [[nodiscard]] bool may_move_for(const MemoryClaim& holder, const MemoryClaim& waiter) const {
+    return may_move_when_idle(holder, waiter) &&
+           (gives_room_back(waiter, holder) || waiter.is_returning || holder.is_stopping || is_long_idle(holder));
   }
 
   [[nodiscard]] bool is_turn_over(const MemoryClaim& holder, const MemoryClaim& waiter, std::uint64_t lack) const {
@@ -169,7 +176,7 @@ class Residency {
   [[nodiscard]] Claims holders_for(const MemoryClaim& waiter, std::uint64_t lack) const {
     Claims holders;
     for (const MemoryClaim& job : card_.jobs) {
-      if (job.movable > 0 && may_move_for(job, waiter, lack)) holders.push_back(&job);
+      if (job.movable > 0 && may_move_for(job, waiter)) holders.push_back(&job);
     }
     std::ranges::sort(holders, {}, [&](const MemoryClaim* job) {
       const bool runs = is_running(*job, lack);
@@ -182,7 +189,7 @@ class Residency {
   [[nodiscard]] std::uint64_t owed_by(const MemoryClaim& holder) const {
     std::uint64_t needed = 0;
     for (const MemoryClaim& job : card_.jobs) {
-      if (may_move_for(holder, job, 0)) needed = std::max({needed, job.swapped, job.wanted});
+      if (may_move_for(holder, job)) needed = std::max({needed, job.swapped, job.wanted});
     }
     // The books may count a little more as free than is.
     return needed == 0 ? 0
@@ -193,7 +200,7 @@ class Residency {
   [[nodiscard]] std::uint64_t reclaimable_for(const MemoryClaim& asker) const {
     std::uint64_t bytes = 0;
     for (const MemoryClaim& job : card_.jobs) {
-      if (is_long_idle(job) && may_move_for(job, asker, job.held)) bytes += left_of(job.movable, job.stuck);
+      if (is_long_idle(job) && may_move_for(job, asker)) bytes += left_of(job.movable, job.stuck);
     }
     return std::min(bytes, card_.host_room);
   }
@@ -218,7 +225,8 @@ class Residency {
       const MemoryVerdict& verdict = verdict_of(*holder);
       const bool is_served = verdict.room == Room::offered;
       const bool runs = is_running(*holder, lack);
-      if (is_served || (runs && (is_turn_awaited_ || !is_turn_over(*holder, waiter, lack)))) {
+      const bool is_next = !is_turn_awaited_ || has_right_of_way(waiter, *holder);
+      if (is_served || (runs && (!is_next || !is_turn_over(*holder, waiter, lack)))) {
         if (in_the_way == nullptr) in_the_way = holder;
         hoped += holder->movable;
         continue;
@@ -258,10 +266,13 @@ class Residency {
     for (const MemoryClaim& job : card_.jobs) {
       if (&job == &waiter) continue;
       const std::uint64_t all = job.held + job.contexts + job.cached;
-      const std::uint64_t movable = may_move_for(job, waiter, lack) ? left_of(job.movable, job.stuck) : 0;
+      const std::uint64_t movable = may_move_for(job, waiter) ? left_of(job.movable, job.stuck) : 0;
       of_others += all;
       in_time += will_end_by_itself(job) ? all : movable;
       if (job.stuck > 0 && verdict_of(job).to_move > 0) patience_s = std::max(patience_s, patience_with(job.obstacle));
+      // Its rest may turn out to be more than a pause in its work.
+      if (job.movable > 0 && !is_running(job, lack) && !may_move_for(job, waiter) && may_move_when_idle(job, waiter))
+        patience_s = std::max(patience_s, kProgressSeconds + kSettleSeconds);
       if (all - movable > most) std::tie(largest, most) = std::pair(&job, all - movable);
     }
     const std::string holder = name_holder(card_, waiter, largest);

@@ -117,11 +117,12 @@ bool HostStore::has_spare() {
   return std::ranges::any_of(slabs_, [](const auto& slab) { return slab.second.used_pages == 0; });
 }
 
-void HostStore::shrink_to(std::uint64_t limit) {
+bool HostStore::shrink_to(std::uint64_t limit, Moment deadline) {
   std::unique_lock lock(mutex_);
   while (bytes_ > limit) {
     const auto spare = std::ranges::find_if(slabs_, [](const auto& slab) { return slab.second.used_pages == 0; });
-    if (spare == slabs_.end()) return;
+    if (spare == slabs_.end()) break;
+    if (Clock::now() > deadline) return false;
     const auto slab = slabs_.extract(spare);
     free_pages_.erase(free_pages_.find(slab.key()), free_pages_.lower_bound(slab.key() + kSlabBytes));
     lock.unlock();
@@ -129,6 +130,7 @@ void HostStore::shrink_to(std::uint64_t limit) {
     release(slab.key());
     lock.lock();
   }
+  return true;
 }
 
 void HostStore::unregister_all() {

@@ -9,6 +9,7 @@
 #include <set>
 #include <span>
 
+#include "core/time.hpp"
 #include "preload/memory/pages.hpp"
 
 namespace cotenant::preload {
@@ -34,8 +35,9 @@ class HostStore {
   // One copy may not reach from one registration into the next.
   [[nodiscard]] bool starts_slab(std::byte* page);
   [[nodiscard]] bool has_spare();
-  // Frees slabs that hold nothing, until it is within the limit. This may wait for the GPU.
-  void shrink_to(std::uint64_t limit);
+  // Frees slabs that hold nothing, until it is within the limit. Each may wait for the GPU, so it returns false if
+  // it has more to free at the deadline.
+  bool shrink_to(std::uint64_t limit, Moment deadline = Moment::max());
   // Before the context ends. The data stays, in pageable memory.
   void unregister_all();
 

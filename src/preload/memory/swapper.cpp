@@ -205,14 +205,14 @@ void Swapper::open_if_whole() {
   futex_wake(openings_);
 }
 
-void Swapper::release_spare_copies() {
+bool Swapper::release_spare_copies() {
   HostStore& store = parts_.regions.store;
-  if (!store.has_spare() || parts_.pool.has_captures()) return;
+  if (!store.has_spare() || parts_.pool.has_captures()) return true;
   const bool are_unwanted = Clock::now() - moved_at_ > kSpareCopiesLast || read_host_memory().pinnable_bytes == 0;
   const std::lock_guard lock(context_mutex_);
-  if (is_stopped_) return;
+  if (is_stopped_) return true;
   const ContextScope scope(context_);
-  store.shrink_to(are_unwanted ? 0 : order_.host_limit.load());
+  return store.shrink_to(are_unwanted ? 0 : order_.host_limit.load(), Clock::now() + kWatchfulRest);
 }
 
 // A stopped process can move nothing, so first it gives up the room that the jobs which it displaced will need.
@@ -248,9 +248,10 @@ void Swapper::run() {
       const ContextScope scope(context_);
       report_room(parts_.link.slot().memory, false, time_now());
     }
-    if (may_retry) report_.setback = Obstacle::none;
+    // A process can linger in its exit handlers, and nothing of it moves any more.
+    if (may_retry) report_.setback = is_stopped_ ? Obstacle::running : Obstacle::none;
     if (!is_stopped_) keep_survey_fresh();
-    release_spare_copies();
+    if (!release_spare_copies()) continue;
     const bool is_watchful = report_.waiters > 0 || report_.is_stopping != 0 || !may_retry;
     futex_wait(grant_.futex, seen, is_watchful ? Nanoseconds(kWatchfulRest) : kIdleRest);
   }

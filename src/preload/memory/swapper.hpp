@@ -48,7 +48,7 @@ class Swapper {
   void with_gpu(Move move);
   void bring_back();
   void open_if_whole();
-  void release_spare_copies();
+  bool release_spare_copies();  // false if there are more
   void attend_to_ctrl_z();
 
   Parts parts_;

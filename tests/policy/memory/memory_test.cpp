@@ -76,6 +76,26 @@ TEST(MemoryPolicy, ABusyJobKeepsTheCardForItsTurnUnlessOutranked) {
   EXPECT_EQ(room_of_last(card), Room::next_turn);
 }
 
+TEST(MemoryPolicy, AJobThatAwaitsItsTurnHoldsUpNoneThatOutranksTheHolder) {
+  MemorySnapshot card = card_with({busy_job(1, 60), waiter(2, 60), waiter(3, 60)});
+  card.jobs[0].priority = 1;
+  card.jobs[2].priority = 2;
+  card.jobs[2].is_returning = true;
+  EXPECT_EQ(plan_memory(card)[1].room, Room::next_turn);
+  EXPECT_EQ(room_of_last(card), Room::offered);
+}
+
+TEST(MemoryPolicy, AJobThatWouldKeepTheRoomWaitsToSeeWhetherARestIsOnlyAPause) {
+  MemorySnapshot card = card_with({idle_job(1, 60, 4), waiter(2, 50, 2)});
+  card.jobs[1].role = Role::service;
+  EXPECT_EQ(room_of_last(card), Room::blocked);
+  EXPECT_EQ(gib_moved_on(card), (Moves{0, 0}));
+  card.jobs[0].quiet_s = 10;
+  EXPECT_EQ(room_of_last(card), Room::offered);
+  card.jobs[0].quiet_s = 0;
+  EXPECT_EQ(room_of_last(card), Room::refused);
+}
+
 TEST(MemoryPolicy, TheQueuesFirstJobTakesNoTurnsWithThoseBehindIt) {
   MemorySnapshot card = card_with({busy_job(1, 60), waiter(2, 60)});
   card.jobs[0].is_companion = card.jobs[1].is_first = true;

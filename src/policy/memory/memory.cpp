@@ -18,6 +18,8 @@ constexpr double kShortestTurnSeconds = 0.5;
 constexpr double kShortestIdleSeconds = 0.25;
 // A job that grows by many small allocations gets some room ahead, so that not each of them has to wait.
 constexpr std::uint64_t kMostBytesAhead = std::uint64_t{1} << 30;
+// The books are not exact, and a job that finds too little room for its last bytes would wait for a second move.
+constexpr std::uint64_t kReturnMargin = 32 << 20;
 constexpr double kTrimSeconds = 0.3;  // for pools to give back what they cache
 
 // Long enough for a dead process's memory to be back.
@@ -213,7 +215,8 @@ class Residency {
 
   void serve(const MemoryClaim& waiter) {
     const std::uint64_t lack = left_of(waiter.wanted, about_to_be_free(waiter));
-    const std::uint64_t ahead = waiter.is_returning || lack == 0 ? 0 : std::min(waiter.held / 4, kMostBytesAhead);
+    const std::uint64_t margin = waiter.is_returning ? kReturnMargin : std::min(waiter.held / 4, kMostBytesAhead);
+    const std::uint64_t ahead = lack > 0 ? margin : 0;
     std::map<const MemoryClaim*, std::uint64_t> moves;
     std::uint64_t sure = 0;
     std::uint64_t hoped = 0;

@@ -17,31 +17,34 @@ class RunningTime {
 
   void note_alone(Nanoseconds elapsed, Nanoseconds now) {
     alone_ = elapsed;
-    longest_usual_ = std::max(elapsed, median_ * 3 / 2);
+    launches_since_ = 0;
     alone_until_ = now + kLifeOfTimeAlone;
   }
 
   Verdict judge(Nanoseconds elapsed, Nanoseconds now) {
-    const bool is_first = shortest_ == Nanoseconds();
-    shortest_ = is_first ? elapsed : std::min(elapsed, shortest_ + shortest_ / kForgottenIn);
-    median_ =
-        is_first ? elapsed : std::clamp(elapsed, median_ - median_ / kMedianStep, median_ + median_ / kMedianStep);
+    shortest_ = shortest_ > 0ns ? std::min(elapsed, shortest_ + shortest_ / kForgottenIn) : elapsed;
     // Either way, its arguments may have made it longer.
-    if (now < alone_until_) return {std::min(elapsed, alone_ + std::max(elapsed - longest_usual_, 0ns)), elapsed};
+    if (now < alone_until_) {
+      const Nanoseconds step = median_ / kMedianStep;
+      if (++launches_since_ <= kLaunchesInMedian)
+        median_ = launches_since_ == 1 ? elapsed : std::clamp(elapsed, median_ - step, median_ + step);
+      return {std::min(elapsed, alone_ + std::max(elapsed - std::max(alone_, median_ * 3 / 2), 0ns)), elapsed};
+    }
     const Nanoseconds likely = std::max(shortest_, elapsed / kMostWaiting);
     return {likely, likely};
   }
 
  private:
   static constexpr int kForgottenIn = 32;  // launches, roughly
-  static constexpr int kMedianStep = 6;
+  static constexpr int kMedianStep = 3;
+  static constexpr int kLaunchesInMedian = 8;
   static constexpr int kMostWaiting = 3;
   static constexpr Nanoseconds kLifeOfTimeAlone = 2500ms;
 
   Nanoseconds shortest_{};
-  Nanoseconds median_{};
   Nanoseconds alone_{};
-  Nanoseconds longest_usual_{};  // beside the neighbours, when it was timed alone
+  Nanoseconds median_{};  // roughly, of the first launches after that
+  int launches_since_ = 0;
   Nanoseconds alone_until_{};
 };
 

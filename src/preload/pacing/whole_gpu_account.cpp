@@ -46,8 +46,8 @@ WholeGpuAccount::Turn WholeGpuAccount::await_turn(const Work& work, double width
 
   const auto time_left = [&] {
     collect(*turn.timings_);
-    turn.is_alone_ = claim_timing(work);
-    const bool is_over = turn.is_alone_ || !is_limited() || turn.timings_->timeline.is_stopped();
+    turn.company_ = claim_timing(work);
+    const bool is_over = turn.company_ == Company::none || !is_limited() || turn.timings_->timeline.is_stopped();
     return is_over ? Nanoseconds() : link_.block().whole_gpu_paid_at.load() - kCredit - time_now();
   };
   Nanoseconds left = time_left();
@@ -71,8 +71,7 @@ void WholeGpuAccount::Turn::after() {
   const Nanoseconds likely = account_->likely_time(work_, *timings_, is_sampled);
   account_->charge(likely, width_, now);
   if (!is_sampled) return;
-  timings_->samples.push(
-      {span_->began(), span_->end(), {work_, width_, likely, now, now - span_->began_at, is_alone_}});
+  timings_->samples.push({span_->began(), span_->end(), {work_, width_, likely, now, now - span_->began_at, company_}});
 }
 
 WholeGpuAccount::Shape& WholeGpuAccount::shape_of(const Work& work) {
@@ -80,11 +79,11 @@ WholeGpuAccount::Shape& WholeGpuAccount::shape_of(const Work& work) {
   return shapes_[work.hash()];
 }
 
-bool WholeGpuAccount::claim_timing(const Work& work) {
+WholeGpuAccount::Company WholeGpuAccount::claim_timing(const Work& work) {
   const std::uint32_t hold = link_.block().whole_gpu_timing.load(std::memory_order_relaxed);
-  if (hold == 0) return false;
+  if (hold == 0) return Company::neighbours;
   const std::lock_guard lock(mutex_);
-  return std::exchange(shape_of(work).timed_in, hold) != hold;
+  return std::exchange(shape_of(work).timed_in, hold) != hold ? Company::none : Company::unknown;
 }
 
 Nanoseconds WholeGpuAccount::likely_time(const Work& work, const Timings& timings, bool is_sampled) {
@@ -113,9 +112,9 @@ void WholeGpuAccount::collect(Timings& timings) {
     Nanoseconds time = elapsed;
     if (sample.host_time > kSlowLaunch) {
       time -= std::min(elapsed, sample.host_time);
-    } else if (sample.is_alone) {
+    } else if (sample.company == Company::none) {
       shape.time.note_alone(elapsed, sample.launched_at);
-    } else {
+    } else if (sample.company == Company::neighbours) {
       time = time_taken(shape.time.judge(elapsed, sample.launched_at), share());
     }
     shape.latest = time = std::min(most, time);

@@ -19,6 +19,8 @@ namespace cotenant::preload {
 
 class WholeGpuAccount {
   struct Timings;
+  // Of the launches that go while the neighbours are held, only the first of a shape is sure to end before they go on.
+  enum class Company : std::uint8_t { neighbours, none, unknown };
 
  public:
   // One launch, from its turn until the driver has it. An empty one does nothing.
@@ -36,7 +38,7 @@ class WholeGpuAccount {
     std::shared_ptr<Timings> timings_;
     Work work_;
     double width_ = 0;
-    bool is_alone_ = false;
+    Company company_ = Company::neighbours;
     std::optional<Span> span_;
   };
 
@@ -56,7 +58,7 @@ class WholeGpuAccount {
     Nanoseconds charged{};
     Nanoseconds launched_at{};
     Nanoseconds host_time{};
-    bool is_alone = false;
+    Company company = Company::neighbours;
   };
   struct Shape {
     RunningTime time;
@@ -73,8 +75,7 @@ class WholeGpuAccount {
   };
 
   [[nodiscard]] double share() const { return link_.block().whole_gpu_share.load(std::memory_order_relaxed); }
-  // True once for each shape while the neighbours are held.
-  [[nodiscard]] bool claim_timing(const Work& work);
+  [[nodiscard]] Company claim_timing(const Work& work);
   [[nodiscard]] Shape& shape_of(const Work& work);  // under the mutex
   [[nodiscard]] std::shared_ptr<Timings> timings_in(CUcontext context);
   [[nodiscard]] Nanoseconds likely_time(const Work& work, const Timings& timings, bool is_sampled);

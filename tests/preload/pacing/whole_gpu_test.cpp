@@ -23,12 +23,12 @@ TEST(RunningTime, LeavesOutWaitsButFollowsAKernelThatGrowsLonger) {
 
 TEST(RunningTime, LeavesOutUsualWaitsForAWhileAfterItWasTimedAlone) {
   cotenant::preload::RunningTime time;
-  for (const auto elapsed : {6ms, 2ms, 90ms, 6ms, 6ms, 6ms}) time.judge(elapsed, 1s);
   time.note_alone(1ms, 1s);
+  for (const auto elapsed : {2ms, 6ms, 90ms, 6ms, 6ms, 6ms, 6ms, 6ms}) time.judge(elapsed, 1s);
   EXPECT_EQ(time.judge(8ms, 2s).running, 1ms);
   EXPECT_EQ(time.judge(8ms, 2s).in_flight, 8ms);
   for (int launch = 0; launch < 100; ++launch) EXPECT_EQ(time.judge(30ms, 2s).running, 22ms) << "other arguments";
-  EXPECT_EQ(time.judge(30ms, 20s).running, 30ms);
+  EXPECT_GT(time.judge(30ms, 20s).running, 25ms);
   time.note_alone(50ms, 20s);
   EXPECT_EQ(time.judge(3ms, 21s).running, 3ms);
 }

@@ -9,8 +9,9 @@
 namespace cotenant::preload {
 namespace {
 
-// Queued behind the copy that is waited for, so that the link stays busy while memory is unmapped.
-constexpr std::uint64_t kBytesAhead = 256 * kMiB;
+// Queued behind the copy that is waited for, so that the link stays busy while memory is unmapped. That can wait for a
+// neighbour's allocation of the memory just freed, and with a quarter of this the two took the link in turn.
+constexpr std::uint64_t kBytesAhead = 1024 * kMiB;
 // A neighbour that is on its way out frees a piece every few milliseconds.
 constexpr auto kRoomPoll = 250us;
 constexpr auto kRoomPatience = 20ms;

@@ -261,8 +261,8 @@ void Dispatcher::hold_or_release(Job& job, const Verdict& verdict, const OrderJo
   job.lacks_room = verdict.stops || view.asked_bytes > verdict.allowance;
   allow(job, verdict.allowance);
   const bool was_paused = std::exchange(job.paused, verdict.action == Action::pause);
-  job.card.memory.set_standing(
-      job.id(), {job.paused, job.record.suspended, verdict.why == Why::first, verdict.why == Why::beside});
+  job.card.memory.set_standing(job.id(), {job.paused, job.record.suspended, verdict.why == Why::first,
+                                          verdict.why == Why::beside, verdict.place_on_device, verdict.is_starting});
   if (job.paused) {
     job.card.scheduler.pause(job.id(), job.standing, Clock::now());
   } else {

@@ -40,7 +40,7 @@ struct Job {
   bool being_stopped = false;
 
   Moment followed_at = Clock::now();
-  double earlier_work_s = 0;  // that the card's scheduler did not see
+  double earlier_work_s = 0;  // that the card's scheduler did not see, less what it counted in error
   ReportedProgress reported;
   Trail trail;
   bool adopted = false;  // so its work is only roughly known

@@ -268,10 +268,13 @@ void JobTable::measure(Job& job) {
   const Tenant& tenant = job.card.scheduler.tenant(job.id());
   const auto now = Clock::now();
   const auto elapsed = now - std::exchange(job.followed_at, now);
-  const bool is_held = (job.paused && waits_at_a_launch(block)) || job.memory().wanted > 0 || job.lacks_room;
+  const bool awaits_room = job.memory().wanted > 0 || job.lacks_room;
+  const bool is_held = (job.paused && waits_at_a_launch(block)) || awaits_room;
   if (!is_held) attempt.run_s += elapsed / 1.0s;
   if (!is_held && has_a_context(job)) attempt.gpu_s += elapsed / 1.0s;
   attempt.seen_at = unix_time();
+  // The scheduler takes such a wait for work on the host.
+  if (awaits_room) job.earlier_work_s = attempt.work_s - tenant.work_s;
   attempt.work_s = job.earlier_work_s + tenant.work_s;
   attempt.sms = job.card.kind == DeviceKind::virtual_function ? 0 : job.card.card.sms(tenant.sms());
   attempt.admitted = tenant.task.is_admitted;

@@ -60,7 +60,8 @@ bool is_long_idle(const MemoryClaim& job) {
 bool has_right_of_way(const MemoryClaim& job, const MemoryClaim& other) {
   if (job.role != other.role) return job.role == Role::service;
   if (job.user != other.user || other.is_interrupted) return false;
-  return job.is_interrupted || job.priority > other.priority || (job.is_first && other.is_companion);
+  const bool is_ahead = (job.is_first && other.is_companion) || (job.is_starting && job.place < other.place);
+  return job.is_interrupted || job.priority > other.priority || is_ahead;
 }
 
 bool gives_room_back(const MemoryClaim& job, const MemoryClaim& to) {

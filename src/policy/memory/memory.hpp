@@ -29,6 +29,8 @@ struct QueueStanding {
   bool is_paused_by_user = false;
   bool is_first = false;      // of its user's queued jobs that have GPU work
   bool is_companion = false;  // it runs beside that one
+  int place = 0;              // in the queue's order on this card, from 1; 0 for a job that the queue cannot pause
+  bool is_starting = false;   // so it will pause those behind it only once it has its memory
 };
 
 // A job on the card. Sizes are in bytes.

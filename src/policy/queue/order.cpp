@@ -40,10 +40,12 @@ Queues line_up(const OrderSnapshot& snapshot, const std::vector<Claim>& claims) 
 
 // A job with no GPU work is never paused: it costs the others nothing, and a hold would only delay its start-up.
 void rule_without_search(const OrderDevice& device, const Line& residents) {
-  for (const Claim* claim : residents) {
+  for (int place = 0; const Claim* claim : residents) {
     const OrderJob& job = *claim->job;
     Verdict& verdict = *claim->verdict;
     verdict.other = 0;
+    verdict.place_on_device = claim->is_exempt() ? 0 : ++place;
+    verdict.is_starting = !claim->is_exempt() && !claim->is_guess() && (job.warming_up || is_growing(claim));
     if (job.suspended) {
       verdict.action = Action::pause;
       verdict.why = Why::suspended;

@@ -133,6 +133,8 @@ struct Verdict {
   Why why = Why::behind;
   JobId other = 0;              // 0 if no one job is the cause
   int place = 0;                // among its user's waiting jobs, from 1
+  int place_on_device = 0;      // the same among the jobs there; 0 if it is exempt
+  bool is_starting = false;     // and known to be as long as its place says
   DeviceSet devices;            // where it starts or is
   std::uint64_t allowance = 0;  // of the card's memory, contexts included; see allowance.hpp
   bool stops = false;           // its processes, for want of host memory

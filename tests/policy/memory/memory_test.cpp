@@ -105,6 +105,21 @@ TEST(MemoryPolicy, TheQueuesFirstJobTakesNoTurnsWithThoseBehindIt) {
   EXPECT_EQ(room_of_last(card), Room::next_turn);
 }
 
+TEST(MemoryPolicy, AJobThatIsStartingUpTakesNoTurnsWithThoseThatItWillPause) {
+  MemorySnapshot card = card_with({busy_job(1, 60), waiter(2, 60)});
+  card.jobs[1].is_starting = true;
+  card.jobs[1].place = 1;
+  EXPECT_EQ(room_of_last(card), Room::next_turn) << "the holder is a foreground job";
+  card.jobs[0].is_first = true;
+  card.jobs[0].place = 2;
+  EXPECT_EQ(room_of_last(card), Room::offered);
+  card = card_with({busy_job(1, 60, 999), waiter(2, 60)});
+  card.jobs[0].is_starting = card.jobs[1].is_first = card.jobs[1].is_returning = true;
+  card.jobs[0].place = 1;
+  card.jobs[1].place = 2;
+  EXPECT_EQ(room_of_last(card), Room::next_turn);
+}
+
 TEST(MemoryPolicy, RealTimeAndResidentJobsNeverMoveAndAServiceOnlyForAnother) {
   MemorySnapshot card = card_with({idle_job(1, 60), waiter(2, 60, 2)});
   card.jobs[0].role = Role::service;

@@ -7,9 +7,11 @@
 namespace cotenant {
 namespace {
 
-// Of the card's time. A width is kept while it is between the two, so that noise does not pause and resume a job.
-constexpr double kMostIdle = 0.025;
-constexpr double kLeastIdle = 0.012;
+// The part of the time in which no job waits for the GPU. Even then it runs what they are launching, so it is seldom
+// idle. A width is kept while it is between the two, so that noise does not pause and resume a job.
+constexpr double kMostIdle = 0.25;
+constexpr double kLeastIdle = 0.17;
+constexpr double kLeastWidthsLeft = 1.75;
 constexpr double kWidening = 1.25;
 constexpr double kManyMore = 1.5;
 constexpr double kMostSlack = 32;
@@ -138,7 +140,8 @@ int width_of(const Widths& widths, Family family) {
 std::size_t places_for(Widths& widths, const Line& with_work, std::size_t unfinished) {
   const std::size_t width = width_of(widths, with_work.front()->job->family);
   // Too few would be left to fill the card after these.
-  if (with_work.size() <= width || unfinished < 2 * width) return with_work.size();
+  if (with_work.size() <= width || static_cast<double>(unfinished) < kLeastWidthsLeft * static_cast<double>(width))
+    return with_work.size();
   widths.would_pause = true;
   return widths.stage == Widths::Stage::all_run ? with_work.size() : width;
 }

@@ -28,6 +28,7 @@ struct MadeUpJob {
   Stage stage = Stage::importing;
   double left_s = 0;        // of its stage
   double gpu_credit_s = 0;  // what its last tick on the GPU gave beyond its need
+  double queued_s = 0;      // of GPU work, while it is on the host
   int steps = 0;
   int pauses = 0;
   std::uint64_t launches = 0;
@@ -104,7 +105,8 @@ class SweepMachine {
       if (place++ < slots_) std::tie(job.view.devices, job.view.allowance) = std::pair(DeviceSet(1), kNoLimit);
       if (!job.view.has_started() || job.is_held()) continue;
       computing += job.stage == Stage::on_gpu ? 0 : 1;
-      load += job.stage == Stage::on_gpu ? 1 / job.script.overlap : 0;
+      const double wanted_s = job.stage == Stage::on_gpu ? kSweepTickS : job.queued_s;
+      load += std::min(1.0, wanted_s / kSweepTickS) / job.script.overlap;
     }
     now_s_ += kSweepTickS;
     double gib = 0;
@@ -113,6 +115,7 @@ class SweepMachine {
       job.launch_meter.add(kSweepTickS, job.launches);
       if (job.view.paused) result_.paused_s += kSweepTickS;
       if (job.view.has_started() && !job.is_held()) {
+        job.queued_s -= std::min(job.queued_s, kSweepTickS) / std::max(1.0, load);
         work(job, kSweepTickS / std::max(1.0, job.stage == Stage::on_gpu ? load : computing / cores_));
       }
       gib += static_cast<double>(job.view.bytes) / kBytesPerGiB;
@@ -143,11 +146,13 @@ class SweepMachine {
     if (job.view.busy && !job.view.paused) job.waits.add(kSweepTickS, job.stage == Stage::on_gpu, true);
     job.view.work_s += seconds;
     job.left_s -= seconds;
+    if (job.stage == Stage::on_host && script.launches_early) job.queued_s += seconds * script.gpu_s / script.host_s;
     if (job.left_s > 0) return;
     if (job.stage == Stage::on_host) {
       job.launches += 600;
       job.stage = Stage::on_gpu;
-      job.left_s = varied(script.gpu_s, 0.2) - job.gpu_credit_s;
+      job.left_s =
+          (script.launches_early ? std::exchange(job.queued_s, 0) : varied(script.gpu_s, 0.2)) - job.gpu_credit_s;
     } else if (job.steps == script.steps) {
       end(job);
     } else if (job.stage == Stage::importing) {

@@ -14,7 +14,8 @@ struct Script {
   int steps = 0;         // with none it never starts CUDA
   double host_s = 0;     // of each step
   double gpu_s = 0;
-  double overlap = 1;  // how many jobs' kernels the card can run at their full speed
+  bool launches_early = false;  // its kernels are queued throughout its time on the host, as PyTorch's are
+  double overlap = 1;           // how many jobs' kernels the card can run at their full speed
   double gib = 0.3;
   double host_gib = 1;  // which it takes as it imports
 };

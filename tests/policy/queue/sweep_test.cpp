@@ -44,6 +44,16 @@ TEST(Sweeps, EndAboutAsSoonAsWithXargsAndTheirMeanJobSooner) {
   }
 }
 
+// The steps are those of a vision transformer and, stretched threefold, of a small CNN, as timed on an H200.
+TEST(Sweeps, OfJobsWhoseKernelsRunWhileTheyLaunchMoreAreKeptNarrow) {
+  constexpr Script kVit{.import_s = 9, .steps = 80, .host_s = 0.040, .gpu_s = 0.0204, .launches_early = true, .gib = 5};
+  constexpr Script kCnn{.steps = 333, .host_s = 0.020, .gpu_s = 0.004, .launches_early = true};
+  for (unsigned seed = 1; seed <= 3; ++seed) {
+    EXPECT_GE(expect_close_to_xargs(Scripts(8, kVit), seed), 1.04) << "seed " << seed;
+    EXPECT_GE(expect_close_to_xargs(Scripts(24, kCnn), seed), 1.36) << "seed " << seed;
+  }
+}
+
 TEST(Sweeps, OfAnySizeLeaveNoTailThatIdlesTheCard) {
   for (const int count : {3, 5, 7}) expect_close_to_xargs(Scripts(count, kLargeTraining));
   for (const int count : {9, 12, 16}) expect_close_to_xargs(Scripts(count, kSmallTraining));

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from bench.common.fixed_shares import GROUP_SMS
-from bench.common.overhead import IDLE_AFTER_S
 from bench.common.results_file import Results
 from bench.common.sharing import Cotenant, Mps
 from bench.common.worker import Worker, ask, check, in_the_wrong, measure, measure_alone, running, stopping
@@ -17,7 +16,7 @@ from bench.programs.catalog import command_of
 
 NEIGHBOUR = "matmul"
 AT_ONCE = 3  # with the neighbour, as many as get all of their hardware queues
-ALONE_ROUNDS = 3
+ALONE_ROUNDS = 6
 SETTLING_S = 0.15  # in which a job uses up its credit on the whole GPU
 
 
@@ -33,6 +32,7 @@ class Run:
     results: Results
     mps: Mps
     cotenant: Cotenant
+    lone: Cotenant  # has one job at a time, since a job that has company is measured even while the others are idle
     window_s: float
 
     def measure_all(self, programs: Sequence[str]) -> None:
@@ -57,8 +57,8 @@ class Run:
         undisturbed = measure_alone(neighbour, self.window_s)
         for name, (plain, job) in ready.items():
             with self.results.attempt(name):
-                row = {"program": name, "neighbour_alone_steps_per_s": undisturbed} | self.alone(plain, job)
-                wrong = ["alone"] * len(in_the_wrong([job]))
+                times, wrong = self.alone(name, plain)
+                row = {"program": name, "neighbour_alone_steps_per_s": undisturbed} | times
                 try:
                     row |= self.beside(job, neighbour, quarter)
                     wrong += ["on a share"] * len(in_the_wrong([job, neighbour]))
@@ -73,14 +73,19 @@ class Run:
                 pair[index].dismiss()
             sharing.end([pair[index] for pair in copies.values()])
 
-    def alone(self, plain: Worker, job: Worker) -> dict[str, Any]:
+    def alone(self, name: str, plain: Worker) -> tuple[dict[str, Any], list[str]]:
         """The two take turns, since a card drifts as it warms."""
-        time.sleep(IDLE_AFTER_S)
-        times: dict[Worker, list[float]] = {plain: [], job: []}
-        for _, worker in itertools.product(range(ALONE_ROUNDS), times):
-            times[worker] += step_times_us(worker, self.window_s / 4)
-        check([plain])
-        return {"mps_step_us": statistics.median(times[plain]), "alone_step_us": statistics.median(times[job])}
+        job = self.lone.run(name, command_of(name))
+        try:
+            job.await_ready()
+            times: dict[Worker, list[float]] = {plain: [], job: []}
+            for _, worker in itertools.product(range(ALONE_ROUNDS), times):
+                times[worker] += step_times_us(worker, self.window_s / 8)
+            check([plain])
+            wrong = ["alone"] * len(in_the_wrong([job]))
+        finally:
+            self.lone.end([job])
+        return {"mps_step_us": statistics.median(times[plain]), "alone_step_us": statistics.median(times[job])}, wrong
 
     def beside(self, job: Worker, neighbour: Worker, quarter: int) -> dict[str, Any]:
         self.cotenant.resize(job, quarter)

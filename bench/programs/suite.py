@@ -25,8 +25,8 @@ def run(options: argparse.Namespace) -> bool:
         results.include(options.merge, lambda row: row["kind"] == "program" and row["program"] not in programs)
     results.measured_on(card, options.commit)
     results.save()  # so that an unwritable path fails before anything is measured
-    with Mps(card.uuid) as mps, Cotenant(card.uuid) as cotenant:
-        Run(results, mps, cotenant, options.window).measure_all(programs)
+    with Mps(card.uuid) as mps, Cotenant(card.uuid) as cotenant, Cotenant(card.uuid) as lone:
+        Run(results, mps, cotenant, lone, options.window).measure_all(programs)
     return suites.conclude(NAME, SUITE, results, is_complete=len(results.rows) == len(PROGRAMS))
 
 

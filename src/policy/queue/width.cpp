@@ -11,7 +11,7 @@ namespace {
 // idle. A width is kept while it is between the two, so that noise does not pause and resume a job.
 constexpr double kMostIdle = 0.25;
 constexpr double kLeastIdle = 0.17;
-constexpr double kLeastWidthsLeft = 1.75;
+constexpr double kLeastWidthsLeft = 1.85;
 constexpr double kWidening = 1.25;
 constexpr double kManyMore = 1.5;
 constexpr double kMostSlack = 32;

@@ -30,11 +30,12 @@ def out_and_back(stage: Stage) -> None:
     model = Model(job, size)
     time.sleep(1)  # for the job to survey its memory
     stage.leave(SLACK)
+    margin = max(64 * MIB, stage.scaled(0.25))  # the first move takes some of the card itself
     for turn in range(4):
-        pushed = tell(pusher, "take", stage.card.free_bytes() + stage.figures("movable_bytes")["model"] - SLACK)
+        pushed = tell(pusher, "take", stage.card.free_bytes() + stage.figures("movable_bytes")["model"] - margin)
         time.sleep(REST_S)  # `ps` has the daemon's latest reading
         moved = stage.figures("swapped_bytes")["model"]
-        if pushed["result"] or moved < 0.98 * size - 2 * SLACK:
+        if pushed["result"] or moved < 0.98 * size - 2 * margin:
             raise BenchError(f"only {moved // MIB} MiB moved: {stage.jobs.command('explain')}")
         tell(pusher, "free")
         out_s, back_s = pushed["seconds"], model.added_s()

@@ -43,7 +43,8 @@ void connect(Device& device) {
 
 void activate(Context& context) {
   Device& device = context.device();
-  if (!context.green) require_room(device.card, kContextBytes);
+  const auto refusal = static_cast<CUresult>(number_variable("EMULATED_NO_ROOM_FOR_CONTEXT", CUDA_ERROR_OUT_OF_MEMORY));
+  if (!context.green) require_room(device.card, kContextBytes, refusal);
   if (device.client == nullptr) connect(device);
   device.client->memory_bytes += context.green ? kGreenContextBytes : kContextBytes;
   context.alive = true;

@@ -134,6 +134,16 @@ TEST_F(PreloadedWaiting, SoDoesTheMakingOfAContext) {
   EXPECT_EQ(answer_of(waiter), CUDA_SUCCESS);
 }
 
+TEST_F(PreloadedWaiting, SoDoesOneThatTheDriverRefusesWithoutAReason) {
+  holder->obey({"fill"});
+  setenv("EMULATED_NO_ROOM_FOR_CONTEXT", "999", 1);  // NOLINT(concurrency-mt-unsafe)
+  Puppet waiter(younger);
+  unsetenv("EMULATED_NO_ROOM_FOR_CONTEXT");  // NOLINT(concurrency-mt-unsafe)
+  make_wait(waiter, "start");
+  holder->obey({"free"});
+  EXPECT_EQ(answer_of(waiter), CUDA_SUCCESS);
+}
+
 TEST_F(PreloadedWaiting, SoDoesALaunchWhichIsCountedOnce) {
   Puppet waiter(younger);
   waiter.obey({"start"});

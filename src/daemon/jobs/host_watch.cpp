@@ -11,7 +11,6 @@ namespace {
 
 constexpr auto kHostPeriodInStartUp = 100ms;
 constexpr auto kHostPeriod = 1s;
-constexpr double kLongestStartUpS = 60;
 constexpr int kRestPerReading = 10;  // each goes through all of /proc
 
 struct HostUse {

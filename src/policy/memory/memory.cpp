@@ -158,8 +158,9 @@ class Residency {
 
   // A job that is at work would be lost if it moved for good. But a service may have its own room again.
   [[nodiscard]] bool may_move_for(const MemoryClaim& holder, const MemoryClaim& waiter) const {
+    const bool cannot_work = holder.is_stopping || (holder.is_returning && holder.blocked_s >= kSettleSeconds);
     return may_move_when_idle(holder, waiter) &&
-           (gives_room_back(waiter, holder) || waiter.is_returning || holder.is_stopping || is_long_idle(holder));
+           (gives_room_back(waiter, holder) || waiter.is_returning || cannot_work || is_long_idle(holder));
   }
 
   [[nodiscard]] bool is_turn_over(const MemoryClaim& holder, const MemoryClaim& waiter, std::uint64_t lack) const {

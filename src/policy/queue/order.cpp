@@ -45,7 +45,8 @@ void rule_without_search(const OrderDevice& device, const Line& residents) {
     Verdict& verdict = *claim->verdict;
     verdict.other = 0;
     verdict.place_on_device = claim->is_exempt() ? 0 : ++place;
-    verdict.is_starting = !claim->is_exempt() && !claim->is_guess() && (job.warming_up || is_growing(claim));
+    verdict.is_starting = !claim->is_exempt() && !claim->is_guess() && (job.warming_up || is_growing(claim)) &&
+                          job.work_s < kLongestStartUpS;
     if (job.suspended) {
       verdict.action = Action::pause;
       verdict.why = Why::suspended;

@@ -150,6 +150,7 @@ struct OrderPlan {
 // Pure: all that it carries from one call to the next is in the ledger, which begins empty and may be lost.
 [[nodiscard]] OrderPlan plan_order(const OrderSnapshot& snapshot, OrderLedger ledger);
 inline constexpr double kReplanS = 0.5;
+inline constexpr double kLongestStartUpS = 60;  // a job that seldom launches never looks warm
 // A snapshot needs only this many of a user's waiting jobs, so that a plan's cost does not grow with the queue.
 inline constexpr std::size_t kQueueDepth = 500;
 

@@ -323,10 +323,14 @@ bool can_wait_for_room(const GraphMemory& graph_memory, const Call& call, Kind k
 [[gnu::cold, gnu::noinline]] CUresult after_failure(ProcessState& process, const Call& call, CUresult result) {
   const Kind kind = describe(call.entry).kind;
   RoomWait wait(*process.link, process.drainer, process.device, std::nullopt);
-  // On a card that is nearly full, the driver may give no reason why it cannot make a context.
-  const bool makes_context = kind == Kind::retain_primary || kind == Kind::create_context;
-  while ((result == CUDA_ERROR_OUT_OF_MEMORY || (result == CUDA_ERROR_UNKNOWN && makes_context)) &&
-         can_wait_for_room(process.graph_memory, call, kind) && wait.should_retry()) {
+  // The driver may give no reason if the card fills up while it makes a context.
+  constexpr int kTriesWithoutReason = 5;
+  int tries_left = kind == Kind::retain_primary || kind == Kind::create_context ? kTriesWithoutReason : 0;
+  const auto awaits_room = [&] {
+    return result == CUDA_ERROR_OUT_OF_MEMORY && can_wait_for_room(process.graph_memory, call, kind) &&
+           wait.should_retry();
+  };
+  while (awaits_room() || (result == CUDA_ERROR_UNKNOWN && tries_left-- > 0)) {
     if (is_launch(kind)) --process.link->slot().launches;  // it is about to be counted again
     result = run_by_kind(process, call, kind);
   }

@@ -16,6 +16,8 @@ constexpr double kPartOfShare = 2.0 / 3;
 constexpr Nanoseconds kCredit = 100ms;
 // A kernel may have spent its time waiting for the host.
 constexpr Nanoseconds kLargestDebt = 10s;
+// A launch that is timed alone goes before its turn, which must not let long ones outrun the limit.
+constexpr Nanoseconds kLargestDebtForTiming = 500ms;
 constexpr Nanoseconds kCollectEvery = 2ms;
 // For work that was never timed. Too much is given back, but too little would let a long queue of it in.
 constexpr Nanoseconds kFirstGuess = 4ms;
@@ -82,6 +84,7 @@ WholeGpuAccount::Shape& WholeGpuAccount::shape_of(const Work& work) {
 WholeGpuAccount::Company WholeGpuAccount::claim_timing(const Work& work) {
   const std::uint32_t hold = link_.block().whole_gpu_timing.load(std::memory_order_relaxed);
   if (hold == 0) return Company::neighbours;
+  if (link_.block().whole_gpu_paid_at.load() > time_now() + kLargestDebtForTiming) return Company::unknown;
   const std::lock_guard lock(mutex_);
   return std::exchange(shape_of(work).timed_in, hold) != hold ? Company::none : Company::unknown;
 }

@@ -43,8 +43,9 @@ void connect(Device& device) {
 
 void activate(Context& context) {
   Device& device = context.device();
-  const auto refusal = static_cast<CUresult>(number_variable("EMULATED_NO_ROOM_FOR_CONTEXT", CUDA_ERROR_OUT_OF_MEMORY));
-  if (!context.green) require_room(device.card, kContextBytes, refusal);
+  static long failures_left = number_variable("EMULATED_CONTEXT_FAILURES", 0);
+  require(context.green || failures_left-- <= 0, CUDA_ERROR_UNKNOWN);
+  if (!context.green) require_room(device.card, kContextBytes);
   if (device.client == nullptr) connect(device);
   device.client->memory_bytes += context.green ? kGreenContextBytes : kContextBytes;
   context.alive = true;

@@ -24,10 +24,10 @@ void free_when_idle(CUdeviceptr address, CUmemorytype type) {
 
 }  // namespace
 
-void require_room(int card, std::size_t bytes, CUresult otherwise) {
+void require_room(int card, std::size_t bytes) {
   const auto fits = [&] { return bytes <= kMemoryBytes - driver().state.used_bytes(card); };
   if (!fits()) driver().state.reap();
-  require(fits(), otherwise);
+  require(fits(), CUDA_ERROR_OUT_OF_MEMORY);
 }
 
 void take_from_card(const Device& device, std::size_t bytes) {

@@ -4,7 +4,7 @@
 
 namespace emulator {
 
-void require_room(int card, std::size_t bytes, CUresult otherwise = CUDA_ERROR_OUT_OF_MEMORY);
+void require_room(int card, std::size_t bytes);
 void take_from_card(const Device& device, std::size_t bytes);
 void give_back(const Device& device, std::size_t bytes);
 

@@ -94,6 +94,11 @@ TEST(MemoryPolicy, AJobThatWouldKeepTheRoomWaitsToSeeWhetherARestIsOnlyAPause) {
   EXPECT_EQ(room_of_last(card), Room::offered);
   card.jobs[0].quiet_s = 0;
   EXPECT_EQ(room_of_last(card), Room::refused);
+  card.jobs[0].wanted = 20 * kGiB;
+  card.jobs[0].is_returning = true;
+  EXPECT_EQ(room_of_last(card), Room::blocked) << "it only waits for its turn";
+  card.jobs[0].blocked_s = 2;
+  EXPECT_EQ(room_of_last(card), Room::offered);
 }
 
 TEST(MemoryPolicy, TheQueuesFirstJobTakesNoTurnsWithThoseBehindIt) {

@@ -136,9 +136,9 @@ TEST_F(PreloadedWaiting, SoDoesTheMakingOfAContext) {
 
 TEST_F(PreloadedWaiting, SoDoesOneThatTheDriverRefusesWithoutAReason) {
   holder->obey({"fill"});
-  setenv("EMULATED_NO_ROOM_FOR_CONTEXT", "999", 1);  // NOLINT(concurrency-mt-unsafe)
+  setenv("EMULATED_CONTEXT_FAILURES", "2", 1);  // NOLINT(concurrency-mt-unsafe)
   Puppet waiter(younger);
-  unsetenv("EMULATED_NO_ROOM_FOR_CONTEXT");  // NOLINT(concurrency-mt-unsafe)
+  unsetenv("EMULATED_CONTEXT_FAILURES");  // NOLINT(concurrency-mt-unsafe)
   make_wait(waiter, "start");
   holder->obey({"free"});
   EXPECT_EQ(answer_of(waiter), CUDA_SUCCESS);

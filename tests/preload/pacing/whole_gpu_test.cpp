@@ -72,19 +72,21 @@ TEST_F(PreloadedWholeGpuAlone, TimeIsItsPartHoweverFarTheHostRunsAhead) {
   EXPECT_LT(job().block().whole_gpu_paid_at.load() - time_now(), 200ms);
 }
 
-TEST_F(PreloadedWholeGpuAlone, EachShapeGoesOnceWithoutWaitingWhileTheNeighboursAreHeld) {
+TEST_F(PreloadedWholeGpuAlone, ALaunchGoesEarlyWhileTheNeighboursAreHeldUnlessTheDebtIsLarge) {
   Gpu gpu;
   CUstream stream = gpu.stream();
   Call call = slow(gpu, gpu.card_sms());
-  const auto launch = [&] { call.launch(stream, Variant::cooperative); };
   limit();
-  job().block().whole_gpu_paid_at = time_now() + 1h;
+  std::atomic<cotenant::Nanoseconds>& paid_at = job().block().whole_gpu_paid_at;
+  paid_at = time_now() + 1h;
   job().block().whole_gpu_timing = 1;
-  launch();
-  const std::jthread thread = gpu.thread(launch);
+  const std::jthread thread = gpu.thread([&] { call.launch(stream, Variant::cooperative); });
   EXPECT_TRUE(support::eventually([] { return job().own_slot().held_threads == 1; }));
-  job().block().whole_gpu_timing = 2;
-  EXPECT_TRUE(support::eventually([] { return job().own_slot().held_threads == 0; }, 3s));
+  EXPECT_TRUE(support::eventually([&] {
+    paid_at = time_now() + 450ms;  // never paid
+    return job().own_slot().held_threads == 0;
+  }));
+  job().block().whole_gpu_share = 0;
 }
 
 TEST_F(PreloadedWholeGpuAlone, TimeIsNotChargedForWhatKeepsToTheShare) {

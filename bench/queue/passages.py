@@ -14,10 +14,7 @@ TITLES = {
     "time_slicing": "All at once, time-sliced",
     "cotenant": "cotenant",
 }
-SWEEPS_METHOD = (
-    "Three sweeps of PyTorch scripts run with nothing remembered, against `xargs -P` under MPS with all or half of the "
-    "jobs at once."
-)
+SWEEPS_METHOD = "Three sweeps of PyTorch scripts run with nothing remembered, against `xargs -P` under MPS with {}."
 
 
 def mean_s(results: Recorded, scheme: str) -> float:
@@ -27,13 +24,14 @@ def mean_s(results: Recorded, scheme: str) -> float:
 def for_benchmarks(results: Recorded) -> list[str]:
     rows = results["rows"]
     sweeps = sweeps_table(rows)
+    ways = dict.fromkeys(row["way"] for row in of_kind(rows, "sweep") if row["way"] != "cotenant")
     body = [
         [title, f"{mean_s(results, scheme):.1f}", f"{makespan(jobs_of(rows, scheme)):.1f}"]
         for scheme, title in TITLES.items()
     ]
     return [
         table(["Jobs run", "Mean seconds to finish", "Seconds for all"], body),
-        *([SWEEPS_METHOD, sweeps] if sweeps else []),
+        *([SWEEPS_METHOD.format(f"{' or '.join(ways)} of the jobs at once"), sweeps] if sweeps else []),
         f"In simulations of {len(of_kind(rows, 'trace'))} public cluster traces, the mean job takes "
         f"{1 / trace_ratio(rows, 'fifo'):.2f} times as long as in a first-come queue, and "
         f"{1 / trace_ratio(rows, 'time_slicing'):.2f} times as long as if all started at once with unlimited memory.",

@@ -108,7 +108,9 @@ def run_ours(stage: Stage, jobs: Sequence[Job], rate: float) -> list[float]:
     for job in jobs:
         time.sleep(max(0, began + job.arrives_s - time.time()))
         hints = ["--memory", f"{job.size // MIB + 64}MiB", "--estimate", f"{job.seconds * 1000:.0f}ms"]
-        stage.jobs.command("submit", stage.jobs.domain_option, "--gpu", stage.card.uuid, *hints, "--", *job.command(rate))
+        stage.jobs.command(
+            "submit", stage.jobs.domain_option, "--gpu", stage.card.uuid, *hints, "--", *job.command(rate)
+        )
     while stage.jobs.report("ps")["jobs"]:
         if time.time() - began > LIMIT_S:
             raise BenchError(f"the mix took over {LIMIT_S} s: {stage.jobs.command('explain')}")

@@ -7,6 +7,7 @@ from bench.common.card import is_emulated
 from bench.common.catalog import require_packages
 from bench.common.results_file import Results, Row
 from bench.swap import figures, mix, moves, steady
+from bench.swap.passages import PASSAGES
 from bench.swap.stage import open_stage
 
 PARTS = {
@@ -33,7 +34,9 @@ def run(options: argparse.Namespace) -> bool:
         results.include(options.merge, keep=lambda row: part_of(row) not in parts)
     results.head["scale"] = min(options.scale, results.head.get("scale", 1))
     outside = set(results.head.get("outside_mps", ())) - set(parts)
-    results.head["outside_mps"] = sorted(outside.union(parts if options.isolate else ()))
+    if options.isolate:
+        outside |= {part for part in parts if part.removeprefix("mix_") not in figures.PEERS}
+    results.head["outside_mps"] = sorted(outside)
     card = suites.open_card(options.gpu)
     results.measured_on(card, options.commit)
     results.save()  # so that an unwritable path fails before anything is measured
@@ -67,4 +70,5 @@ SUITE = suites.Suite(
     run=run,
     targets=figures.TARGETS,
     tables=figures.tables,
+    passages=PASSAGES,
 )

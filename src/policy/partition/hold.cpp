@@ -7,6 +7,10 @@ namespace cotenant {
 namespace {
 
 constexpr auto kLongestHold = 32ms;
+constexpr auto kLongestPatientHold = 150ms;
+// Those that are cut short count too, since a job may never keep to one kind of work for long enough.
+constexpr int kFirstPatientHolds = 4;
+constexpr double kWorkPerPatientHoldS = 30;
 // A thread may wait for the GPU for ever, so a held job need never look drained.
 constexpr auto kLongestPreparation = 400ms;
 // NVML's counters run about this far behind, and then need a window. Read sooner, they describe the time before.
@@ -24,6 +28,12 @@ constexpr int kMostHoldsForPace = 12;
 }  // namespace
 
 bool Hold::can_time_kernels(const Tenant* job) { return job->step_alone_s().value_or(1) < kLongestTimedStepS; }
+
+bool Hold::is_awaited(const Tenant& job, std::span<Tenant* const> jobs) {
+  return job.queue.needs_pace && job.activity == Activity::busy && !job.pace_alone() &&
+         job.patient_holds + 1 <= kFirstPatientHolds + job.work_s / kWorkPerPatientHoldS &&
+         std::ranges::all_of(jobs, [](const Tenant* each) { return each->queue.may_pause; });
+}
 
 std::optional<Topic> Hold::topic_for(const Tenant& job, std::span<Tenant* const> jobs, Moment now) {
   // Many jobs are seldom all out of work within one hold.
@@ -55,11 +65,13 @@ Hold::Outcome Hold::advance(const Card& card, UsageMeter* meter, Moment now) {
   }
   const auto has_drained = [this](const Tenant* job) { return job != &subject_ && job->is_drained; };
   const auto drained = std::ranges::count_if(jobs_, has_drained);
-  if (drained > 0 && !stalled_since_) stalled_since_ = now;
+  if (drained >= (is_patient_ ? std::ssize(jobs_) - 1 : 1) && !stalled_since_) stalled_since_ = now;
   if (!stalled_since_) return now - began_ > kLongestPreparation ? end(card, now) : Outcome::goes_on;
 
   const Nanoseconds stall = now - *stalled_since_;
-  if (stall >= (topic_ == Topic::usage ? kMeterLag + kMeterWindow : kLongestHold)) {
+  const bool is_over = is_patient_ ? stall >= kLongestPatientHold || subject_.is_timed_enough()
+                                   : stall >= (topic_ == Topic::usage ? kMeterLag + kMeterWindow : kLongestHold);
+  if (is_over) {
     if (is_metering_) subject_.set_usage(meter->finish());
     return end(card, now);
   }
@@ -99,7 +111,8 @@ void Hold::amend(const Card& card, const Tenant& job, Assignment& assignment, Me
 double Hold::cost() const {
   constexpr double kOnAQuarter = 0.6;
   constexpr double kOfFullCard = 0.1;
-  if (!stalled_since_ || topic_ == Topic::usage) return 0;  // which the jobs' slowdown limits pay for
+  // The jobs' slowdown limits pay for the one, and the queue's better order for the other.
+  if (!stalled_since_ || topic_ == Topic::usage || is_patient_) return 0;
   if (!fill_card(jobs_)) return 1 - 1 / static_cast<double>(jobs_.size());
   return stage_ != Stage::alone ? 0 : topic_ == Topic::curve ? kOnAQuarter : kOfFullCard;
 }

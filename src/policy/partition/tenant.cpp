@@ -141,7 +141,7 @@ void Tenant::count_work(double seconds, double at_speed) {
   recent_speed += std::min(seconds, 1.0) * (at_speed - recent_speed);
   if (!speed && activity == Activity::busy && grant.measure != Measure::launches)
     modelled_work_s_ += seconds * at_speed;
-  if (speed && pace_alone())
+  if (pace_alone())
     owed_work_s_ += std::exchange(modelled_launches_, 0) / *pace_alone() - std::exchange(modelled_work_s_, 0);
   // It never goes back, so a correction downward is paid off by what follows.
   const double due_s = owed_work_s_ + seconds * at_speed;

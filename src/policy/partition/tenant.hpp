@@ -42,6 +42,11 @@ class ByTopic {
   std::array<int, 4> counts_{};
 };
 
+struct QueueWishes {
+  bool may_pause = false;   // so nobody minds if it is held for a little longer
+  bool needs_pace = false;  // alone, to know how much work the job is
+};
+
 // A job on a card: what has been measured of it, and what it is to be told.
 struct Tenant : JobView {
   // Returns whether its activity changed.
@@ -61,6 +66,7 @@ struct Tenant : JobView {
   void review_kernels(const std::vector<KernelRecord>& kernels);
   void set_usage(const Usage& usage);
 
+  [[nodiscard]] bool is_timed_enough() const { return solo_timer.pace(shared_timer_).has_value(); }
   // In launches a second. Empty unless it has been measured at its present work.
   [[nodiscard]] std::optional<double> pace_alone() const;
   [[nodiscard]] std::optional<double> step_alone_s() const;
@@ -85,6 +91,7 @@ struct Tenant : JobView {
 
   UserId user = 0;
   Domain domain = kNoDomain;
+  QueueWishes queue;
 
   // What it is to be told.
   Grant grant;
@@ -117,6 +124,7 @@ struct Tenant : JobView {
   Moment measured_alone_at;
   Moment whole_gpu_timed_at;
   ByTopic holds;                // that have been made for each topic
+  int patient_holds = 0;        // that were begun
   std::optional<double> speed;  // as it is shown
   double work_s = 0;            // how far it has got, in seconds of running alone; time on the host counts in full
   double recent_speed = 1;      // at which that has grown over about a second

@@ -55,7 +55,10 @@ bool Tuner::advance(UsageMeter* meter, Nanoseconds elapsed, Moment now) {
   savings_s_ += seconds * (kSavedOfTime + kSavedOfGain * lead_over_plain() - (hold_ ? hold_->cost() : 0));
   savings_s_ = std::min(savings_s_, kMostSavingsS);
   const auto is_pausing = [](const Tenant* job) { return job->activity != Activity::busy; };
-  if (was_resting || std::ranges::any_of(jobs_, is_pausing)) return interrupt() || was_resting != is_resting();
+  if (!hold_ && !trial_ && begin_awaited_hold(now)) return true;
+  const bool is_disturbed = hold_ && hold_->is_patient() ? is_pausing(&hold_->subject())
+                                                         : was_resting || std::ranges::any_of(jobs_, is_pausing);
+  if (is_disturbed) return interrupt() || was_resting != is_resting();
 
   if (hold_) {
     const Hold::Outcome outcome = hold_->advance(card_, meter, now);
@@ -155,6 +158,17 @@ bool Tuner::begin_measurement(Moment now) {
   // Marks cost a job that is bound by the host a few percent.
   if (is_settled_ && !fill_card(jobs_)) rests_until_s_ = age_s_ + kRestS;
   return is_resting();
+}
+
+// It comes before any window, since a short job may end before a crowd has been steady for one.
+bool Tuner::begin_awaited_hold(Moment now) {
+  const auto job = std::ranges::find_if(jobs_, [this](const Tenant* each) { return Hold::is_awaited(*each, jobs_); });
+  if (job == jobs_.end() || !has_whole_card()) return false;
+  interrupt();
+  rests_until_s_ = 0;
+  ++(*job)->patient_holds;
+  hold_.emplace(Topic::pace, **job, jobs_, now, true);
+  return true;
 }
 
 // The earliest topic comes first, and then the job that has had the fewest holds for it.

@@ -51,6 +51,7 @@ class Tuner {
   void take_reference(Probe::Reading reading);
   // Returns whether it has begun one.
   bool begin_measurement(Moment now);
+  bool begin_awaited_hold(Moment now);
   bool begin_hold(Topic last_topic, Moment now, const Tenant* except = nullptr);
 
   const Card& card_;

@@ -45,6 +45,8 @@ void rule_without_search(const OrderDevice& device, const Line& residents) {
     Verdict& verdict = *claim->verdict;
     verdict.other = 0;
     verdict.place_on_device = claim->is_exempt() ? 0 : ++place;
+    const auto likes = std::ranges::count(residents, claim->sweep, &Claim::sweep);
+    verdict.needs_pace = !claim->is_exempt() && !job.warming_up && likes <= kLeastWidth;
     verdict.is_starting = !claim->is_exempt() && !claim->is_guess() && (job.warming_up || is_growing(claim)) &&
                           job.work_s < kLongestStartUpS;
     if (job.suspended) {

@@ -135,6 +135,7 @@ struct Verdict {
   int place = 0;                // among its user's waiting jobs, from 1
   int place_on_device = 0;      // the same among the jobs there; 0 if it is exempt
   bool is_starting = false;     // and known to be as long as its place says
+  bool needs_pace = false;      // alone; not in a sweep of many, whose jobs get equal parts of the card
   DeviceSet devices;            // where it starts or is
   std::uint64_t allowance = 0;  // of the card's memory, contexts included; see allowance.hpp
   bool stops = false;           // its processes, for want of host memory

@@ -94,6 +94,24 @@ TEST_F(Tuning, NeverHoldsAJobForLongAndStillLearnsThePaceOfALongStep) {
   EXPECT_NEAR(*scheduler.tenant(2).speed, speeds[1], 0.05);
 }
 
+TEST_F(Tuning, CountsTheWorkOfEachQueuedJobInACrowdThatSharesUnevenly) {
+  for (JobId id = 1; id <= 8; ++id) {
+    arrive({.grip = id % 2 == 0 ? 6.0 : 1.0});
+    scheduler.set_wishes(id, {.may_pause = true, .needs_pace = true});
+  }
+  EXPECT_GT(throughput_over(10s), 0.95);
+  for (JobId id = 1; id <= 8; ++id) EXPECT_NEAR(scheduler.tenant(id).work_s, jobs[id - 1]->work_ms / 1000, 0.05) << id;
+}
+
+TEST_F(Tuning, HoldsNoCrowdWithAForegroundJobInIt) {
+  for (JobId id = 1; id <= 6; ++id) {
+    arrive(kArithmetic);
+    scheduler.set_wishes(id, {.may_pause = id > 1, .needs_pace = id > 1});
+  }
+  run(5s);
+  EXPECT_EQ(jobs[0]->held, 0ms);
+}
+
 TEST_F(Tuning, TimesAJobForFreeWhileANewcomerLoads) {
   arrive(kArithmetic, 50);
   SimulatedJob& newcomer = arrive(kCopying);

@@ -1,6 +1,6 @@
 """What the documentation says of the energy suite's results."""
 
-from bench.common.pages import BENCHMARKS, README, Recorded, source_of
+from bench.common.pages import BENCHMARKS, Recorded, source_of
 from bench.energy.figures import LIMITS, corun_savings
 
 
@@ -16,9 +16,4 @@ def for_benchmarks(results: Recorded) -> list[str]:
     ]
 
 
-def for_readme(results: Recorded) -> list[str]:
-    saving = results["figures"]["corun_saving"]
-    return [f"The five PyTorch pairs use {saving:.0%} less energy than under time slicing."]
-
-
-PASSAGES = {BENCHMARKS: for_benchmarks, README: for_readme}
+PASSAGES = {BENCHMARKS: for_benchmarks}

@@ -2,10 +2,10 @@
 
 from statistics import fmean
 
-from bench.common.pages import BENCHMARKS, README, Recorded, source_of
+from bench.common.pages import BENCHMARKS, README, Recorded, source_of, span
 from bench.common.results_file import of_kind
 from bench.common.suites import table
-from bench.queue.figures import completions, jobs_of, makespan, sweeps_table, trace_ratio
+from bench.queue.figures import comparisons, completions, jobs_of, makespan, trace_ratio
 
 TITLES = {
     "fifo": "One at a time",
@@ -14,24 +14,34 @@ TITLES = {
     "time_slicing": "All at once, time-sliced",
     "cotenant": "cotenant",
 }
-SWEEPS_METHOD = "Three sweeps of PyTorch scripts run with nothing remembered, against `xargs -P` under MPS with {}."
 
 
 def mean_s(results: Recorded, scheme: str) -> float:
     return fmean(completions(jobs_of(results["rows"], scheme)))
 
 
+def sweeps(results: Recorded) -> list[str]:
+    if not (compared := comparisons(results["rows"]).values()):
+        return []
+    ways = dict.fromkeys(row["way"] for row in of_kind(results["rows"], "sweep") if row["way"] != "cotenant")
+    return [
+        f"Sweeps of {span((len(each.ours['ends_s']) for each in compared), 'd')} PyTorch scripts, "
+        "with nothing remembered, take "
+        f"{span(1 / each.makespan_ratio for each in compared)} times as long as with `xargs -P` under MPS running "
+        f"{' or '.join(ways)} at once. The mean job is done {span(each.completion_ratio for each in compared)} times "
+        "sooner."
+    ]
+
+
 def for_benchmarks(results: Recorded) -> list[str]:
     rows = results["rows"]
-    sweeps = sweeps_table(rows)
-    ways = dict.fromkeys(row["way"] for row in of_kind(rows, "sweep") if row["way"] != "cotenant")
     body = [
         [title, f"{mean_s(results, scheme):.1f}", f"{makespan(jobs_of(rows, scheme)):.1f}"]
         for scheme, title in TITLES.items()
     ]
     return [
         table(["Jobs run", "Mean seconds to finish", "Seconds for all"], body),
-        *([SWEEPS_METHOD.format(f"{' or '.join(ways)} of the jobs at once"), sweeps] if sweeps else []),
+        *sweeps(results),
         f"In simulations of {len(of_kind(rows, 'trace'))} public cluster traces, the mean job takes "
         f"{1 / trace_ratio(rows, 'fifo'):.2f} times as long as in a first-come queue, and "
         f"{1 / trace_ratio(rows, 'time_slicing'):.2f} times as long as if all started at once with unlimited memory.",

@@ -56,8 +56,7 @@ def for_readme(results: Recorded) -> list[str]:
     return [
         f"A service that is busy {BUSY:.0%} of the time leaves a background job at least "
         f"{found['background_speed']:.2f} of its speed. Its 99th percentile is then at most "
-        f"{found['p99_vs_alone']:.2f} times that alone, where plain MPS gives {over_pairs(results, 'mps')[0]}. "
-        + in_two_domains(results)
+        f"{found['p99_vs_alone']:.2f} times that alone, where plain MPS gives {over_pairs(results, 'mps')[0]}."
     ]
 
 

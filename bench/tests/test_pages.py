@@ -6,7 +6,7 @@ import pytest
 
 from bench.__main__ import find_suites
 from bench.common.errors import BenchError
-from bench.common.pages import BENCHMARKS, README, rewritten
+from bench.common.pages import BENCHMARKS, rewritten
 from bench.common.results_file import of_kind, read_results, results_path
 from bench.realtime.figures import compute
 
@@ -41,14 +41,13 @@ def test_a_page_gets_real_results_only_and_keeps_its_prose(tmp_path):
         text_for("b", emulated=False)
 
 
-@pytest.mark.parametrize("page", [BENCHMARKS, README], ids=lambda page: page.name)
-def test_another_fault_domain_is_mentioned_only_if_it_was_measured(page):
+def test_another_fault_domain_is_mentioned_only_if_it_was_measured():
     results = read_results(results_path("realtime"))
     rows = [row for row in results["rows"] if row["kind"] != "apart"]
-    assert "fault domain" not in passage("realtime", page, results | {"rows": rows, "figures": compute(rows)})
+    assert "fault domain" not in passage("realtime", BENCHMARKS, results | {"rows": rows, "figures": compute(rows)})
     rows += [row | {"kind": "apart"} for row in of_kind(rows, "mps")]
     found = compute(rows)
-    text = passage("realtime", page, results | {"rows": rows, "figures": found})
+    text = passage("realtime", BENCHMARKS, results | {"rows": rows, "figures": found})
     assert f"at most {found['apart_p99_vs_alone']:.2f} times that alone" in text
     assert f"speed at least {found['apart_background_speed']:.2f}." in text
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from bench.common.catalog import HOST_BOUND, PAIRS, WORKLOADS
 from bench.common.measures import throughput
 from bench.common.overhead import slowdown
-from bench.common.pages import BENCHMARKS, README, Recorded, card_of, source_of, span
+from bench.common.pages import BENCHMARKS, README, Recorded, source_of, span
 from bench.common.results_file import of_kind
 from bench.common.suites import table
 from bench.throughput.figures import best_of
@@ -13,7 +13,6 @@ from bench.throughput.report import MODES
 
 COLUMNS = ("time_slicing", "mps", "cotenant")
 TABLED = 5
-README_PAIRS = ("stream+sgemm", "decode+gemm", "decode+resnet_train")
 
 
 def pairs_table(results: Recorded, pairs: Iterable[str]) -> str:
@@ -33,15 +32,22 @@ def gains(results: Recorded) -> str:
     )
 
 
-def cost_alone(results: Recorded) -> str:
-    def worst(kind: str, host_bound: bool) -> float:
-        rows = of_kind(results["rows"], kind)
-        return max(slowdown(row) for row in rows if (row["program"] in HOST_BOUND) == host_bound)
+def worst(results: Recorded, kind: str, host_bound: bool) -> float:
+    rows = of_kind(results["rows"], kind)
+    return max(slowdown(row) for row in rows if (row["program"] in HOST_BOUND) == host_bound)
 
+
+def usual_cost_alone(results: Recorded) -> str:
     return (
-        f"A program that has the card to itself takes up to {worst('solo', False):.1%} longer. One whose kernels last "
-        f"only microseconds takes up to {worst('solo', True):.1%} longer ({worst('mps_alone', True):.1%} under plain "
-        f"MPS), or {worst('confined', True):.1%} when confined to a share of the card."
+        f"A program that has the card to itself takes up to {worst(results, 'solo', False):.1%} longer, or "
+        f"{worst(results, 'solo', True):.1%} if its kernels last only microseconds."
+    )
+
+
+def cost_alone(results: Recorded) -> str:
+    return (
+        f"{usual_cost_alone(results)} Plain MPS costs the latter {worst(results, 'mps_alone', True):.1%}, and a share "
+        f"of the card {worst(results, 'confined', True):.1%}."
     )
 
 
@@ -64,12 +70,8 @@ def for_benchmarks(results: Recorded) -> list[str]:
 
 def for_readme(results: Recorded) -> list[str]:
     return [
-        "Steady loops gain more. Each figure is the sum of the two programs' speeds, where 1 is a program's speed "
-        f"alone ({card_of(results)}).",
-        pairs_table(results, README_PAIRS),
-        "Unlike programs gain most, since one bound by memory needs few SMs; alike ones are left on plain sharing. "
-        f"Over five PyTorch pairs cotenant gives {gains(results)}.",
-        cost_alone(results),
+        f"Steady loops gain more, above all unlike ones. Five PyTorch pairs get {gains(results)}.",
+        usual_cost_alone(results),
     ]
 
 

@@ -1,7 +1,5 @@
 """What the documentation says of the throughput suite's results."""
 
-from collections.abc import Iterable
-
 from bench.common.catalog import HOST_BOUND, PAIRS, WORKLOADS
 from bench.common.measures import throughput
 from bench.common.overhead import slowdown
@@ -15,13 +13,13 @@ COLUMNS = ("time_slicing", "mps", "cotenant")
 TABLED = 5
 
 
-def pairs_table(results: Recorded, pairs: Iterable[str]) -> str:
+def pairs_table(results: Recorded) -> str:
     def line(pair: str) -> list[str]:
         title = ", ".join(WORKLOADS[program].title for program in pair.split("+"))
         totals = (throughput(best_of(results["rows"], mode)[pair]) for mode in COLUMNS)
         return [title[0].upper() + title[1:], *(f"{total:.2f}" for total in totals)]
 
-    return table(["Programs", *(MODES[mode] for mode in COLUMNS)], [line(pair) for pair in pairs])
+    return table(["Programs", *(MODES[mode] for mode in COLUMNS)], [line(pair.name) for pair in PAIRS[:TABLED]])
 
 
 def gains(results: Recorded) -> str:
@@ -56,7 +54,7 @@ def for_benchmarks(results: Recorded) -> list[str]:
     ours, plain = (best_of(results["rows"], mode) for mode in ("cotenant", "mps"))
     others = [throughput(ours[pair.name]) / throughput(plain[pair.name]) for pair in PAIRS[TABLED:]]
     return [
-        pairs_table(results, (pair.name for pair in PAIRS[:TABLED])),
+        pairs_table(results),
         f"Over these pairs, cotenant gives {gains(results)}. It gives {found['vs_mps_percentage']:.2f} times "
         "that of MPS with hand-tuned thread percentages. "
         f"Choosing takes up to {found['settle_s']:.1f} s, "

@@ -108,6 +108,7 @@ void MemoryKeeper::observe(Account& account, Moment now) {
 
     const std::uint64_t swapped = believed(slot.swap.swapped);
     report.swapped += swapped;
+    report.on_host += std::min(capacity_, believed(slot.swap.on_host));
     if (slot.swap.waiters > 0) report.returning += swapped;
     report.is_interrupted |= slot.swap.waiters > 0 && slot.swap.is_interrupted != 0;
     report.is_stopping |= slot.swap.is_stopping != 0;
@@ -160,8 +161,7 @@ void MemoryKeeper::order_moves(const std::map<JobId, MemoryVerdict>& verdicts, s
   bool is_short = false;
   for (const auto& [id, account] : accounts_) {
     is_short |= account.claim.stuck > 0 && account.claim.obstacle == Obstacle::host_full;
-    for (const ProcessSlot& slot : account.block->used_slots())
-      host_bytes_ += has_context(slot) ? std::min(capacity_, believed(slot.swap.on_host)) : 0;
+    host_bytes_ += account.report.on_host;
   }
   is_short |= host_bytes_ > host_budget;
 

@@ -33,13 +33,6 @@ void add_process(HostUse& use, pid_t pid) {
   use.computes |= stat.substr(stat.rfind(')') + 1).starts_with(" R");
 }
 
-// They have a budget of their own, and say nothing of what the job's family needs.
-std::uint64_t swap_copies_of(const Job& job) {
-  std::uint64_t bytes = 0;
-  for (const ProcessSlot& slot : job.file.block().used_slots()) bytes += slot.swap.on_host;
-  return bytes;
-}
-
 void read_uses(std::vector<HostUse>& uses) {
   std::multimap<pid_t, pid_t> children;
   for (const pid_t pid : all_pids()) {
@@ -87,7 +80,8 @@ void HostWatch::refresh(std::function<void()> then) {
                   for (const HostUse& use : std::exchange(*uses, {})) {
                     if (failure) continue;
                     Job& job = *use.job;
-                    job.host_bytes = use.bytes - std::min(use.bytes, swap_copies_of(job));
+                    // Swapped copies have a budget of their own, and say nothing of what its family needs.
+                    job.host_bytes = use.bytes - std::min(use.bytes, job.memory().on_host);
                     job.computes = use.computes || job.command.pid == 0;
                     job.file.block().is_stopped = (job.was_stopped = use.stops) ? 1 : 0;
                   }

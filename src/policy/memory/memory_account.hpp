@@ -24,6 +24,7 @@ struct MemoryStatus {
   std::uint64_t swapped = 0;  // of `used`
   std::uint64_t movable = 0;  // of `used`, wherever it is
   std::uint64_t moved = 0;    // to the host so far
+  std::uint64_t on_host = 0;  // what its swapped memory and spare copies take there
   std::uint64_t on_card = 0;  // what it takes of the card, contexts included
   std::uint64_t peak_footprint =
       0;                     // with what was swapped or awaited; to admit jobs by, and to remember for the next run
@@ -51,6 +52,7 @@ struct MemoryReport {
 
   std::uint64_t swapped = 0;
   std::uint64_t moved = 0;
+  std::uint64_t on_host = 0;
   std::uint64_t returning = 0;  // of `swapped`, in processes that need it back
   std::uint64_t movable = 0;
   std::uint64_t stuck = 0;
@@ -73,6 +75,7 @@ struct MemoryAccount {
     status.swapped = report.swapped;
     status.movable = claim.never_moves() ? 0 : report.movable + report.swapped;
     status.moved = report.moved;
+    status.on_host = report.on_host;
     status.wanted = report.wanted + report.returning;
     status.peak = std::max({status.peak, report.allocated, report.peak});
     status.peak_footprint =

@@ -40,15 +40,10 @@ Queues line_up(const OrderSnapshot& snapshot, const std::vector<Claim>& claims) 
 
 // A job with no GPU work is never paused: it costs the others nothing, and a hold would only delay its start-up.
 void rule_without_search(const OrderDevice& device, const Line& residents) {
-  for (int place = 0; const Claim* claim : residents) {
+  for (const Claim* claim : residents) {
     const OrderJob& job = *claim->job;
     Verdict& verdict = *claim->verdict;
     verdict.other = 0;
-    verdict.place_on_device = claim->is_exempt() ? 0 : ++place;
-    const auto likes = std::ranges::count(residents, claim->sweep, &Claim::sweep);
-    verdict.needs_pace = !claim->is_exempt() && !job.warming_up && likes <= kLeastWidth;
-    verdict.is_starting = !claim->is_exempt() && !claim->is_guess() && (job.warming_up || is_growing(claim)) &&
-                          job.work_s < kLongestStartUpS;
     if (job.suspended) {
       verdict.action = Action::pause;
       verdict.why = Why::suspended;
@@ -63,6 +58,18 @@ void rule_without_search(const OrderDevice& device, const Line& residents) {
     } else {
       verdict.why = !job.has_started() ? Why::next : job.busy ? Why::warming_up : Why::idle;
     }
+  }
+}
+
+// What the memory policy and the planner need to know of the jobs that the queue may pause.
+void place_on_device(const Line& residents) {
+  for (int place = 0; const Claim* claim : residents) {
+    if (claim->is_exempt()) continue;
+    const OrderJob& job = *claim->job;
+    Verdict& verdict = *claim->verdict;
+    verdict.place_on_device = ++place;
+    verdict.needs_pace = !job.warming_up && std::ranges::count(residents, claim->sweep, &Claim::sweep) <= kLeastWidth;
+    verdict.is_starting = !claim->is_guess() && (job.warming_up || is_growing(claim)) && job.work_s < kLongestStartUpS;
   }
 }
 
@@ -105,6 +112,7 @@ OrderPlan plan_order(const OrderSnapshot& snapshot, OrderLedger ledger) {
   plan.ledger.holds = holdings.devices;
   for (std::size_t at = 0; at < snapshot.devices.size(); ++at) {
     rule_without_search(snapshot.devices[at], queues.residents[at]);
+    place_on_device(queues.residents[at]);
     for (const auto& [user, line] : by_user(queues.residents[at])) {
       choose_running(snapshot.devices[at].card, line, queues.backlog[user], company, plan.ledger.widths[{at, user}]);
     }

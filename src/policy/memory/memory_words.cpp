@@ -21,7 +21,7 @@ const char* cause_of(Obstacle obstacle) {
     case Obstacle::mapping:
       return "it is virtual memory that is not mapped exactly once, whole and writable";
     case Obstacle::plain:
-      return "it was allocated under a profiler, in a green context or with swapping off";
+      return "it was allocated among brief buffers, under a profiler, in a green context or with swapping off";
     case Obstacle::contexts:
       return "its process has several CUDA contexts or cards";
     case Obstacle::unseen_access:

@@ -70,7 +70,7 @@ CUresult Allocators::allocate(const Call& call, const Request& request, const Ru
 }
 
 // Not in a green context, which may end before its memory does, nor for a call that the driver would refuse.
-bool Allocators::should_map(const Call& call, std::uint64_t bytes, CUcontext context) {
+bool Allocators::can_map(const Call& call, std::uint64_t bytes, CUcontext context) {
   const auto element = call.argument<unsigned>(4);
   const bool is_pitched = call.entry == Entry::id_cuMemAllocPitch_v2 && call.words[1] != 0 &&
                           call.words[2] < INT32_MAX && (element == 4 || element == 8 || element == 16);
@@ -88,15 +88,18 @@ CUresult Allocators::allocate_in_context(const Call& call, Request request) {
   CUcontext context = current_context();
   request.owner = drainer_.has_context(context) ? to_word(context) : Ledger::primary_context_of(device);
   request.allocator = call.entry;
-  const bool maps = should_map(call, request.bytes, context);
+  const bool is_mappable = can_map(call, request.bytes, context);
+  const bool is_temporary = is_mappable && temporaries_.expects(request.bytes);
   const CUresult result = allocate(call, request, [&] {
-    if (!maps) return call.run();
+    if (!is_mappable || is_temporary) return call.run();
     const CUresult mapped = regions.allocate(*call.argument<CUdeviceptr*>(0), request.bytes, context);
     if (mapped == CUDA_SUCCESS && call.entry == Entry::id_cuMemAllocPitch_v2)
       *call.argument<std::size_t*>(1) = request.bytes / call.words[3];
     return mapped == CUDA_SUCCESS || mapped == CUDA_ERROR_OUT_OF_MEMORY ? mapped : call.run();
   });
-  if (result == CUDA_SUCCESS) note_request_met();
+  if (result != CUDA_SUCCESS) return result;
+  if (is_temporary) temporaries_.note_left_to_driver(ledger.find(Reference::pointer, *call.argument<const Word*>(0)));
+  note_request_met();
   return result;
 }
 
@@ -175,6 +178,7 @@ CUresult Allocators::share_physical(const Call& call) {
 CUresult Allocators::free_pointer(CUdeviceptr address, const Run& run) {
   std::vector<Ledger::Line> lines = ledger.take(Reference::pointer, address);
   if (!lines.empty() && RARELY(lines.front().charge->obstacle == Obstacle::shared)) ipc.forget(address);
+  if (!lines.empty() && lines.front().owner > Ledger::kGraphs) temporaries_.note_freed(*lines.front().charge);
   return ledger.free(std::move(lines), run);
 }
 

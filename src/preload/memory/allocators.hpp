@@ -8,6 +8,7 @@
 #include "preload/memory/ipc.hpp"
 #include "preload/memory/mover.hpp"
 #include "preload/memory/pool_caches.hpp"
+#include "preload/memory/temporaries.hpp"
 
 namespace cotenant::preload {
 
@@ -48,7 +49,7 @@ class Allocators {
   std::pair<CUresult, std::shared_ptr<Charge>> run_charged(const Request& request, const Run& run);
   CUresult allocate(const Call& call, const Request& request, const Run& run);
   CUresult allocate_in_context(const Call& call, Request request);
-  [[nodiscard]] bool should_map(const Call& call, std::uint64_t bytes, CUcontext context);
+  [[nodiscard]] bool can_map(const Call& call, std::uint64_t bytes, CUcontext context);
   CUresult allocate_array(const Call& call);
   CUresult find_pool(const Call& call);
   CUresult create_physical(const Call& call);
@@ -59,6 +60,7 @@ class Allocators {
   PartitionPool& partitions_;
   Drainer& drainer_;
   CUdevice device_;
+  Temporaries temporaries_;
   std::atomic<CUcontext> primary_;  // as last seen
 };
 

@@ -32,6 +32,7 @@ class Charge {
   [[nodiscard]] Residence residence() const { return residence_; }
 
   std::atomic<Obstacle> obstacle;  // one that some call has put in the way of its moving
+  const Moment made_at = Clock::now();
 
  private:
   const JobLink& link_;

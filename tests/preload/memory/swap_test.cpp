@@ -202,9 +202,22 @@ TEST_F(PreloadedSwapAlone, RandomAllocationsOfSeveralThreadsKeepTheirBytes) {
     churn(stream, random());
   }
   EXPECT_GE(moves, 5);
-  EXPECT_EQ(fixed(Obstacle::plain), 0);
   EXPECT_EQ(slot.swap.swapped, 0);
   EXPECT_EQ(slot.memory.allocated, allocated);
+}
+
+TEST_F(PreloadedSwapAlone, OnlyAFewBuffersLikeThoseFreedAtEveryStepAreLeftToTheDriver) {
+  constexpr std::uint64_t kScratch = 128 * kMiB;
+  const auto allocate = [](std::uint64_t bytes) {
+    CUdeviceptr address = 0;
+    check(cuMemAlloc(&address, bytes));
+    return address;
+  };
+  for (int step = 0; step < 64; ++step) check(cuMemFree(allocate(kScratch)));
+  allocate(kScratch + kPage);
+  for (int kept = 0; kept < 6; ++kept) allocate(kScratch);
+  move_out(3 * kScratch + kPage);
+  EXPECT_TRUE(eventually([&] { return fixed(Obstacle::plain) == 4 * kScratch; })) << fixed(Obstacle::plain);
 }
 
 TEST_F(PreloadedSwapAlone, EveryAllocatorsMemoryLeavesTheCardAndKeepsItsHandles) {

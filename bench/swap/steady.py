@@ -8,8 +8,8 @@ from bench.swap.stage import MIB, Stage, await_all, command, tell
 
 TRAINING_GIB = 8
 TURNS_S = 24
-WINDOW_S = 0.15
-WINDOWS = 16
+WINDOW_S = 0.07  # the driver's time for an allocation drifts by a third within a second
+WINDOWS = 48
 # By name: the program, and the size that it holds in GiB.
 RESIDENTS = {"training": (("model",), 4), "plain": (("arrays", "plain"), 1), "pool": (("arrays", "pool"), 1)}
 
@@ -62,7 +62,7 @@ def residents(stage: Stage) -> None:
     for name, pair in pairs.items():
         for worker in pair:
             tell(worker, "load_training", stage.scaled(RESIDENTS[name][1]))
-            rate_of(worker, 2 * WINDOW_S)
+            rate_of(worker, 4 * WINDOW_S)
         rates: dict[Worker, list[float]] = {worker: [] for worker in pair}
         for window in range(WINDOWS):
             for worker in reversed(pair) if window % 2 else pair:

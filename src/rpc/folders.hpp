@@ -56,7 +56,10 @@ class Folders {
   [[nodiscard]] Path block(JobId id) const { return runtime_ / ("job-" + std::to_string(id) + ".block"); }
   // A container's block is here, and that is a link to it.
   [[nodiscard]] Path container_block(JobId id) const { return block(id).replace_extension(".container") / "block"; }
-  [[nodiscard]] Path holder_links() const { return runtime_ / "holder"; }  // has the holder's socket and nothing else
+  // It has one of the holder's sockets and nothing else. By which, the holder knows what a container may ask for.
+  [[nodiscard]] Path holder_for_containers(bool is_urgent) const {
+    return runtime_ / (is_urgent ? "holder-urgent" : "holder");
+  }
 
   // A socket's path may hold only 107 bytes, so these are short however deep the folders lie.
   [[nodiscard]] Path socket(const char* name = kDaemonSocket) const;  // valid in this process only

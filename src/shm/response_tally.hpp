@@ -49,9 +49,4 @@ struct ResponseTally {
   }
 };
 
-inline void raise_to(std::atomic<Nanoseconds>& most, Nanoseconds value) {
-  for (Nanoseconds seen = most; seen < value && !most.compare_exchange_weak(seen, value);) {
-  }
-}
-
 }  // namespace cotenant

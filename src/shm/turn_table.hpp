@@ -1,5 +1,5 @@
 // Where the processes on one card post their demands, whatever their fault domain or user. The descriptor holder makes
-// it, sealed so that nobody can cut it short. Any of them may write anything in it.
+// it, sealed so that nobody can cut it short. Any of them may write anything in it, so a container gets only a copy.
 #pragma once
 
 #include <array>
@@ -7,6 +7,7 @@
 #include <cstdint>
 
 #include "policy/realtime/edf.hpp"
+#include "shm/futex.hpp"
 #include "shm/published.hpp"
 
 namespace cotenant {
@@ -24,6 +25,19 @@ struct TurnTable {
   std::atomic<std::uint32_t> sleepers;  // too high after a death, which costs only needless wake-ups
   std::atomic<std::uint32_t> slots_used;
   std::array<Slot, edf::kMostDemands> slots;
+
+  // After a post that may change another's turn.
+  void announce() {
+    ++changes;
+    if (sleepers > 0) futex_wake(changes);
+  }
+
+  // Sleeps until the next announcement, unless there has been one since `changes` was `seen`.
+  void await_change(std::uint32_t seen, Nanoseconds limit) {
+    ++sleepers;
+    futex_wait(changes, seen, std::max(limit, Nanoseconds()));
+    --sleepers;
+  }
 };
 
 }  // namespace cotenant

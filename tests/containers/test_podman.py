@@ -103,9 +103,18 @@ def test_a_service_goes_before_a_container_in_another_fault_domain(host):
     host.container("service", "--detach --env COTENANT_LATENCY=1", "program", "service")
     host.note("service")
     eventually(lambda: "a service" in host.run("cotenant", "explain", "service"))
-    # The turn table, by which the two agree on that, has come to both from the holder.
-    for name in ("background", "service"):
-        eventually(lambda name=name: "cotenant-turns" in Path(f"/proc/{host.job(name)['pid']}/maps").read_text())
+
+    def turn_table_of(name):
+        lines = Path(f"/proc/{host.job(name)['pid']}/maps").read_text().splitlines()
+        return next((line.split()[4] for line in lines if "cotenant-turns" in line), None)
+
+    def holders_socket_in(name):
+        return next(Path(f"/proc/{host.job(name)['pid']}/root/.cotenant/holder").iterdir()).stat().st_ino
+
+    # Neither can write what the other reads, and only the service reaches the socket for urgent jobs.
+    assert eventually(lambda: turn_table_of("background")) != eventually(lambda: turn_table_of("service"))
+    urgent = next(Path("/run/cotenant/holder-urgent").iterdir()).stat().st_ino
+    assert holders_socket_in("background") != holders_socket_in("service") == urgent
     host.release("background", "service")
     assert [host.ended(name)["state"] for name in ("background", "service")] == ["done"] * 2
 

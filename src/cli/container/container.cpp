@@ -73,7 +73,7 @@ void make_job_of(const Container& container, const Arguments& arguments) {
   Client client;
   const JobTicket ticket = client.ask(request);
   RunNote{container.first_process}.write(ticket.run_note);
-  mount_job_folder(root, ticket, client.folders());
+  mount_job_folder(root, ticket, client.folders(), request.options.is_urgent());
 }
 
 // crun drops what a hook says. podman shows crun's standard error, but only if its log has more than one entry.

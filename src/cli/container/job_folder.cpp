@@ -75,7 +75,7 @@ Descriptor open_container_block(const fs::path& path) {
 
 }  // namespace
 
-void mount_job_folder(const ContainerRoot& root, JobTicket ticket, const Folders& folders) {
+void mount_job_folder(const ContainerRoot& root, JobTicket ticket, const Folders& folders, bool is_urgent) {
   const fs::path inside = kContainerFolder;
   const Mount folder = Mount::of_new_folder();
   const fs::path draft = path_of(folder.top());
@@ -90,7 +90,7 @@ void mount_job_folder(const ContainerRoot& root, JobTicket ticket, const Folders
   }
   add("block", path_of(open_container_block(folders.container_block(ticket.id))), true);
   // A folder, since the socket is another if the holder starts again.
-  add("holder", folders.holder_links(), false);
+  add("holder", folders.holder_for_containers(is_urgent), false);
   create_symlink(fs::path("holder") / kHolderSocket, draft / kHolderSocket);
   if (const fs::path group = ticket.mps_pipes; !group.empty()) {
     const fs::path name = fs::path(kContainerServers).filename();

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/mman.h>
 #include <sys/un.h>
 
 #include <future>
@@ -10,10 +9,10 @@
 
 #include "daemon/base/event_loop.hpp"
 #include "daemon/holder/held_client.hpp"
+#include "daemon/holder/turn_relay.hpp"
 #include "os/files.hpp"
 #include "os/subprocess.hpp"
 #include "rpc/client.hpp"
-#include "shm/turn_table.hpp"
 
 namespace cotenant {
 namespace {
@@ -23,6 +22,9 @@ constexpr int kLookEveryMs = 100;
 constexpr int kMostClientsOfUser = 512;
 constexpr std::size_t kMostTablesOfUser = 128;
 
+// Who may connect to a socket follows from where it is mounted.
+enum class Peer : std::uint8_t { host, container, urgent_container };
+
 class Holder {
  public:
   explicit Holder(const Folders& folders) : folders_(folders) { listen(); }
@@ -30,16 +32,23 @@ class Holder {
   void run() {
     const Descriptor daemon_lock = open_lock(folders_.daemon_lock());
     do {
-      if (socket_id_ == FileId() || file_id(folders_.socket(kHolderSocket)) != socket_id_)
+      if (listeners_.empty() || !std::ranges::all_of(listeners_, &Listener::is_in_place))
         logging_failure([this] { listen(); });
-      pollfd caller{.fd = listener_.get(), .events = POLLIN};
-      if (poll(&caller, 1, kLookEveryMs) > 0 && !logging_failure([this] { accept(); })) poll(nullptr, 0, kLookEveryMs);
+      accept_callers();
       sessions_.remove_if([](const Session& each) { return each.thread.wait_for(0s) == std::future_status::ready; });
     } while (!sessions_.empty() || lock_owner(daemon_lock.get(), 0) != ProcessId());
-    unlink(folders_.socket(kHolderSocket).c_str());
+    for (const Listener& each : listeners_) unlink(each.path.c_str());
   }
 
  private:
+  struct Listener {
+    Peer peer;
+    std::filesystem::path path;
+    FileId id;
+    Descriptor socket;
+
+    [[nodiscard]] bool is_in_place() const { return id != FileId() && file_id(path) == id; }
+  };
   struct Session {
     uid_t user = 0;
     std::future<void> thread;
@@ -47,37 +56,51 @@ class Holder {
 
   void listen() {
     folders_.restore_runtime();
-    const std::filesystem::path path = folders_.socket(kHolderSocket);
+    listen_at(folders_.socket(kHolderSocket), Peer::host);
+    if (!folders_.is_system()) return;
+    listen_at(make_system_folder(folders_.holder_for_containers(false)) / kHolderSocket, Peer::container);
+    listen_at(make_system_folder(folders_.holder_for_containers(true)) / kHolderSocket, Peer::urgent_container);
+  }
+
+  void listen_at(const std::filesystem::path& path, Peer peer) {
+    const auto old = std::ranges::find(listeners_, peer, &Listener::peer);
+    if (old != listeners_.end() && old->is_in_place()) return;
     Descriptor socket(checked(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "make a socket"));
     sockaddr_un address{.sun_family = AF_UNIX};
     path.native().copy(address.sun_path, sizeof address.sun_path - 1);
     std::filesystem::remove_all(path);
     checked(bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), "bind " + path.string());
     checked(::listen(socket.get(), SOMAXCONN), "listen on " + path.string());
-    if (folders_.is_system()) {
-      std::filesystem::permissions(path, std::filesystem::perms::all);
-      const std::filesystem::path for_containers = make_system_folder(folders_.holder_links()) / kHolderSocket;
-      std::filesystem::remove(for_containers);
-      std::filesystem::create_hard_link(path, for_containers);
-    }
-    listener_ = std::move(socket);
-    socket_id_ = file_id(path);
+    if (folders_.is_system()) std::filesystem::permissions(path, std::filesystem::perms::all);
+    if (old != listeners_.end()) listeners_.erase(old);
+    listeners_.push_back({peer, path, file_id(path), std::move(socket)});
   }
 
-  void accept() {
-    Descriptor socket(checked(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC), "accept a client"));
+  void accept_callers() {
+    std::vector<pollfd> events;
+    for (const Listener& each : listeners_) events.push_back({.fd = each.socket.get(), .events = POLLIN});
+    poll(events.data(), events.size(), kLookEveryMs);
+    for (auto event = events.begin(); const Listener& each : listeners_) {
+      if (event++->revents != 0 && !logging_failure([&] { accept(each); })) poll(nullptr, 0, kLookEveryMs);
+    }
+  }
+
+  void accept(const Listener& listener) {
+    Descriptor socket(checked(accept4(listener.socket.get(), nullptr, nullptr, SOCK_CLOEXEC), "accept a client"));
     const uid_t user = peer_of(socket.get()).credentials.uid;
     if (std::ranges::count(sessions_, user, &Session::user) >= kMostClientsOfUser) return;
-    sessions_.push_back({user, std::async(std::launch::async, [this, socket = std::move(socket), user]() mutable {
-                           serve(std::move(socket), user);
-                         })});
+    sessions_.push_back(
+        {user, std::async(std::launch::async, &Holder::serve, this, std::move(socket), user, listener.peer)});
   }
 
-  void serve(Descriptor socket, uid_t user) {
+  void serve(Descriptor accepted, uid_t user, Peer peer) {
+    std::optional<TurnRelay> relay;
+    const Descriptor socket = std::move(accepted);  // closed first, since a client that exits waits for that
     HolderMessage hello;
     std::vector<Descriptor> files;
     if (!hello.receive(socket.get(), files)) return;
-    const std::array table{table_of(hello.card_uuid, user)};
+    std::array table{table_of(hello.card_uuid, user)};
+    if (peer != Peer::host) table = {relay.emplace(table[0], user, peer == Peer::urgent_container).table()};
     // A client that has died already may still have sent its descriptors.
     [[maybe_unused]] const bool is_there = HolderMessage{HolderMessage::Kind::table}.send(socket.get(), table);
     if (files.size() == 2) return HeldClient(hello, user, std::move(files[0]), files[1], roster_).hold(socket);
@@ -88,15 +111,11 @@ class Holder {
     const std::scoped_lock lock(mutex_);
     if (tables_.contains(card)) return tables_[card].get();
     if (++tables_made_[user] > kMostTablesOfUser) return -1;
-    Descriptor table(checked(memfd_create("cotenant-turns", MFD_CLOEXEC | MFD_ALLOW_SEALING), "make a turn table"));
-    checked(ftruncate(table.get(), sizeof(TurnTable)), "size a turn table");
-    checked(fcntl(table.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL), "seal a turn table");
-    return (tables_[card] = std::move(table)).get();
+    return (tables_[card] = make_turn_table()).get();
   }
 
   const Folders& folders_;
-  Descriptor listener_;
-  FileId socket_id_;
+  std::vector<Listener> listeners_;
   std::mutex mutex_;
   std::map<std::array<std::uint8_t, 16>, Descriptor> tables_;
   std::map<uid_t, std::size_t> tables_made_;

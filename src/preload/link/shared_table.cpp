@@ -38,10 +38,4 @@ TableSlot TableSlot::take(const std::optional<SlotClaim>& claim, std::size_t byt
   return {};
 }
 
-void TableSlot::count_in(std::atomic<std::uint32_t>& slots_used) const {
-  std::uint32_t used = slots_used;
-  while (used <= index && !slots_used.compare_exchange_weak(used, index + 1)) {
-  }
-}
-
 }  // namespace cotenant::preload

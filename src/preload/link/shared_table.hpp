@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -25,7 +24,6 @@ struct TableSlot {
   std::uint32_t index = 0;
 
   static TableSlot take(const std::optional<SlotClaim>& claim, std::size_t bytes, std::uint64_t stamp);
-  void count_in(std::atomic<std::uint32_t>& slots_used) const;
 };
 
 }  // namespace cotenant::preload

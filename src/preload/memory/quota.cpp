@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <thread>
 
+#include "shm/raise_to.hpp"
+
 namespace cotenant::preload {
 namespace {
 
@@ -46,11 +48,8 @@ void Charge::confirm() {
   if (residence_ == Residence::managed) use.managed += bytes_;
 
   const SharedBlock& shared = link_.shared();
-  std::uint64_t peak = shared.block().peak_bytes;
-  if (shared.upper_bound(&MemoryUse::allocated) <= peak) return;
-  const std::uint64_t now = shared.total(&MemoryUse::allocated);
-  while (now > peak && !shared.block().peak_bytes.compare_exchange_weak(peak, now)) {
-  }
+  if (shared.upper_bound(&MemoryUse::allocated) > shared.block().peak_bytes)
+    raise_to(shared.block().peak_bytes, shared.total(&MemoryUse::allocated));
 }
 
 std::shared_ptr<Charge> Charge::split(std::uint64_t bytes) {

@@ -6,6 +6,7 @@
 #include "core/container.hpp"
 #include "preload/link/shared_table.hpp"
 #include "shm/futex.hpp"
+#include "shm/raise_to.hpp"
 
 namespace cotenant::preload {
 
@@ -15,7 +16,7 @@ std::unique_ptr<PhaseTableLink> PhaseTableLink::open(const std::string& mps_pipe
                                          sizeof(PhaseTable), PhaseTable::kStamp);
   if (slot.memory == nullptr) return nullptr;
   auto& table = *static_cast<PhaseTable*>(slot.memory);
-  slot.count_in(table.slots_used);
+  raise_to(table.slots_used, slot.index + 1);
   return std::unique_ptr<PhaseTableLink>(new PhaseTableLink(table, table.slots[slot.index]));
 }
 

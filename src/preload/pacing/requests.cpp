@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "preload/pacing/turn_table_link.hpp"
+#include "shm/raise_to.hpp"
 
 namespace cotenant::preload {
 namespace {

@@ -2,6 +2,7 @@
 
 #include "preload/link/shared_table.hpp"
 #include "shm/futex.hpp"
+#include "shm/raise_to.hpp"
 
 namespace cotenant::preload {
 
@@ -12,7 +13,7 @@ bool TurnTableLink::join(int file) {
   const Place& old = *place_;
   const Place& place = places_.emplace_back(Place{static_cast<TurnTable*>(slot.memory), slot.index});
   place.table->slots[place.slot].demand.write(old.table->slots[old.slot].demand.read());
-  slot.count_in(place.table->slots_used);
+  raise_to(place.table->slots_used, slot.index + 1);
   place_ = &place;
   futex_wake(old.table->changes);
   announce();
@@ -57,18 +58,6 @@ void TurnTableLink::limit_other_users(DemandSet& demands, Nanoseconds now) {
   for (edf::Demand& demand : std::span(demands.slots).first(demands.count)) {
     if (is_foreign(demand)) demand = {};
   }
-}
-
-void TurnTableLink::announce() {
-  TurnTable& shared = table();
-  ++shared.changes;
-  if (shared.sleepers > 0) futex_wake(shared.changes);
-}
-
-void TurnTableLink::await_change(std::uint32_t seen, Nanoseconds limit) const {
-  TurnTable& shared = table();
-  const Counted sleeping(shared.sleepers);
-  futex_wait(shared.changes, seen, std::max(limit, Nanoseconds()));
 }
 
 }  // namespace cotenant::preload

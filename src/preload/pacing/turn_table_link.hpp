@@ -45,11 +45,9 @@ class TurnTableLink {
   // A launch is about to wait this long for a gap that is long enough.
   void note_wait_for_gap(Nanoseconds until) { waits_for_gap_until_ = until; }
 
-  // After a post that may change another's turn.
-  void announce();
-  // Sleeps until the next announcement, unless there has been one since `changes` returned `seen`.
+  void announce() { table().announce(); }
   [[nodiscard]] std::uint32_t changes() const { return table().changes; }
-  void await_change(std::uint32_t seen, Nanoseconds limit) const;
+  void await_change(std::uint32_t seen, Nanoseconds limit) const { table().await_change(seen, limit); }
 
  private:
   // A table that has been replaced stays mapped, since other threads may still be reading it.

@@ -4,6 +4,7 @@
 #include <thread>
 
 #include "preload/pacing/turns.hpp"
+#include "shm/raise_to.hpp"
 
 namespace cotenant::preload {
 namespace {

@@ -1,0 +1,47 @@
+// A container's process takes turns through a table of its own, since it could forge or erase any demand in the card's.
+// The holder carries its one demand out, cut down to what its job may ask for, and the others in, with no user's id.
+#pragma once
+
+#include <sys/types.h>
+
+#include <memory>
+#include <optional>
+#include <thread>
+
+#include "os/descriptor.hpp"
+#include "shm/turn_table.hpp"
+
+namespace cotenant {
+
+Descriptor make_turn_table();
+
+class TurnRelay {
+ public:
+  TurnRelay(int cards_table, uid_t user, bool is_urgent);
+
+  // For the process.
+  [[nodiscard]] int table() const { return own_file_.get(); }
+
+ private:
+  struct Unmap {
+    void operator()(TurnTable* table) const;
+  };
+  using Mapping = std::unique_ptr<TurnTable, Unmap>;
+  static Mapping map(const Descriptor& file);
+
+  [[nodiscard]] std::optional<std::uint32_t> claim_slot();
+  [[nodiscard]] edf::Demand allowed(edf::Demand demand) const;
+  void carry_out(const std::stop_token& stop);
+  void carry_in(const std::stop_token& stop, std::uint32_t own_slot);
+
+  uid_t user_;
+  bool is_urgent_;
+  Descriptor cards_file_;  // opened anew, since a claim on a slot belongs to the open file
+  Descriptor own_file_ = make_turn_table();
+  Mapping cards_ = map(cards_file_);
+  Mapping own_ = map(own_file_);
+  std::atomic<std::uint32_t> carried_in_;  // announcements
+  std::jthread thread_{[this](const std::stop_token& stop) { carry_out(stop); }};
+};
+
+}  // namespace cotenant

@@ -19,7 +19,10 @@ std::string found_on_host(const Node& node, const char* file) {
   return read_file(node.programs / file);
 }
 
-Inventory cards_of(const Node& node) { return std::get<Inventory>(decode_reply(found_on_host(node, "cards.json"))); }
+Inventory cards_of(const Node& node) {
+  if (const std::string problem = found_on_host(node, kRuntimeProblemFile); !problem.empty()) throw UserError(problem);
+  return std::get<Inventory>(decode_reply(found_on_host(node, "cards.json")));
+}
 
 fs::path file_of(const Node& node, const std::string& uid, const char* extension) {
   return node.cdi_folder / ("cotenant-" + uid + extension);

@@ -153,6 +153,16 @@ class Kubernetes(Host):
         label = "--node-labels=feature.node.kubernetes.io/pci-10de.present=true"
         self._start("kubelet", f"{GATES},KubeletCrashLoopBackOffMax=true", label, *options)
 
+    def restart_containerd(self, has_cdi):
+        """Returns once it has been asked about that. Containers go on meanwhile."""
+        self.processes["containerd"].terminate()
+        self.processes["containerd"].wait()
+        settings = CONTAINERD if has_cdi else CONTAINERD.replace("enable_cdi = true", "enable_cdi = false")
+        (self.folder / "containerd.toml").write_text(settings)
+        self._start("containerd", "--config=containerd.toml")
+        problem = Path("/var/lib/cotenant-programs/runtime_problem")
+        eventually(lambda: not problem.read_text() if has_cdi else "turned off" in problem.read_text())
+
     def kubectl(self, *arguments, **options):
         return self.run("kubectl", *arguments, **options)
 

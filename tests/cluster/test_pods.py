@@ -167,7 +167,7 @@ def test_pods_go_on_while_the_driver_the_daemon_and_the_kubelet_are_killed(clust
     for pod in pods:
         cluster.note(pod.split("/")[1])
     daemon = json.loads(cluster.run("cotenant", "daemon", "status", "--json"))["pid"]
-    driver = int(cluster.run("pgrep", "--exact", "cotenant-dra"))
+    driver = int(cluster.run("pgrep", "--full", "cotenant-dra$"))
     for pid in (cluster.processes["kubelet"].pid, driver, daemon):
         os.kill(pid, signal.SIGKILL)
     cluster.processes["kubelet"].wait()
@@ -204,3 +204,16 @@ def test_a_pod_waits_for_a_missing_daemon_and_others_go_on_through_an_upgrade_th
     launches_while(cluster, ["one/lasting"], 10)
     cluster.finish("two/second", "one/lasting")
     assert "died_busy" not in cluster.incidents()
+
+
+def test_no_claim_is_prepared_while_containerd_ignores_cdi(cluster):
+    cluster.restart_containerd(has_cdi=False)
+    cluster.pod("one/unconfined", memory="1Gi")
+    eventually(lambda: cluster.has_event("one/unconfined", "set enable_cdi = true"), 60)
+    assert not (cluster.work / "unconfined").exists()
+    cluster.kubectl("delete", "--namespace=one", "pod/unconfined", "--force")
+
+    cluster.restart_containerd(has_cdi=True)
+    cluster.pod("one/confined", memory="10Gi")
+    assert cluster.note("confined")["total_gib"] == 10 - CONTEXT_GIB
+    cluster.finish("one/confined")

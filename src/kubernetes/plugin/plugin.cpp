@@ -12,6 +12,7 @@
 #include "core/error.hpp"
 #include "dra.grpc.pb.h"
 #include "kubernetes/node.hpp"
+#include "kubernetes/plugin/runtime_watch.hpp"
 #include "os/process.hpp"
 #include "os/text.hpp"
 #include "registration.grpc.pb.h"
@@ -138,5 +139,10 @@ void serve() {
 }  // namespace
 
 int run_plugin() { return failure_of(serve).empty() ? 0 : 1; }
+
+int run_runtime_watch() {
+  failure_of([] { watch_runtime(std::filesystem::path(setting("PROGRAMS")) / kRuntimeProblemFile); });
+  return 1;
+}
 
 }  // namespace cotenant::kubernetes

@@ -6,4 +6,7 @@ namespace cotenant::kubernetes {
 // The Helm chart sets the variables that it reads.
 int run_plugin();
 
+// Tells that plugin whether the container runtime applies CDI devices. It is apart because it needs privilege.
+int run_runtime_watch();
+
 }  // namespace cotenant::kubernetes

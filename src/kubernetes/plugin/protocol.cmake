@@ -7,7 +7,7 @@ find_program(GRPC_PLUGIN grpc_cpp_plugin REQUIRED)
 set(generated ${PROJECT_BINARY_DIR}/kubelet)
 file(MAKE_DIRECTORY ${generated})
 add_library(kubelet_protocol STATIC)
-foreach(name dra registration)
+foreach(name dra registration runtime)
   set(sources ${generated}/${name}.pb.cc ${generated}/${name}.grpc.pb.cc)
   add_custom_command(OUTPUT ${sources} ${generated}/${name}.pb.h ${generated}/${name}.grpc.pb.h
                      COMMAND ${PROTOC} -I${CMAKE_CURRENT_LIST_DIR} --cpp_out=${generated} --grpc_out=${generated}

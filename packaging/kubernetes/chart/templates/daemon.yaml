@@ -32,6 +32,13 @@ spec:
           securityContext: {privileged: true, readOnlyRootFilesystem: true}
           volumeMounts:
             - {name: programs, mountPath: {{ quote .Values.programsFolder }}}
+        # It asks the container runtime whether CDI is on, so that the driver's pod needs no socket of the host.
+        - name: runtime-watch
+          image: {{ include "cotenant.image" . }}
+          command: [/opt/cotenant/bin/cotenant-dra, watch-runtime]
+          env:
+            - {name: PROGRAMS, value: {{ quote .Values.programsFolder }}}
+          securityContext: {privileged: true, readOnlyRootFilesystem: true}
       volumes:
         - name: programs
           hostPath: {path: {{ quote .Values.programsFolder }}, type: DirectoryOrCreate}

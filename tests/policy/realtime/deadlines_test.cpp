@@ -6,6 +6,7 @@
 #include "policy/realtime/budget_account.hpp"
 #include "policy/realtime/service_pace.hpp"
 #include "policy/realtime/task_book.hpp"
+#include "shm/raise_to.hpp"
 #include "shm/response_tally.hpp"
 #include "sim/periodic.hpp"
 #include "support/world.hpp"

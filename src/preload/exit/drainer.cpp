@@ -10,6 +10,13 @@
 #include "shm/futex.hpp"
 
 namespace cotenant::preload {
+namespace {
+
+// Closing a client's hardware queues takes a tenth of a second, which the holder can spend after the process has gone.
+// With more memory than this it closes them itself, since the next command may need that memory at once.
+constexpr std::uint64_t kMostLeftToHolder = std::uint64_t{1} << 30;
+
+}  // namespace
 
 bool Drainer::start() {
   return start_quiet_thread([this] { run(); });
@@ -99,7 +106,8 @@ bool Drainer::drain() {
 void Drainer::finish() {
   has_finished_ = true;
   link_.slot().ending = Ending::finished;
-  holder_.release();
+  const MemoryUse& memory = link_.slot().memory;
+  if (memory.allocated + memory.cached > kMostLeftToHolder) holder_.release();
 }
 
 void Drainer::await_empty_gate() const {

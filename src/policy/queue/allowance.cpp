@@ -100,10 +100,23 @@ bool awaits_first_allocation(const Line& likes) {
   });
 }
 
+// Like jobs may all grow at once while the host could take what they hold, should one of them come to need the card.
+// It is granted in steps, since what a job takes next may be of a kind that cannot move.
+std::optional<std::uint64_t> movable_allowance(const OrderDevice& device, const Line& residents, const Claim& claim) {
+  const OrderJob& job = *claim.job;
+  if (is_sure(claim) || job.allowance == 0 || job.bytes > job.movable_bytes + kSmallJobBytes) return std::nullopt;
+  const std::uint64_t for_all = std::min(device.swap_room, free_of(device) - free_of(device) / kGrowingPart);
+  const std::uint64_t bytes = std::min(2 * job.asked_bytes, for_all / residents.size());
+  const bool is_granted = job.asked_bytes <= bytes && expected_bytes(claim) <= for_all / residents.size() &&
+                          fits(device, residents, claim, bytes);
+  return is_granted ? std::optional(bytes) : std::nullopt;
+}
+
 // The new allowance of a job that asks, unless it is to wait.
 std::optional<std::uint64_t> answer_to(const OrderDevice& device, const Line& residents, const Claim& claim) {
   const OrderJob& job = *claim.job;
   const Line likes = likes_of(claim, residents);
+  if (const auto bytes = movable_allowance(device, residents, claim); bytes && !likes.empty()) return bytes;
   if (std::ranges::any_of(likes, is_growing)) return std::nullopt;
   const std::uint64_t expected = expected_bytes(claim);
   const bool is_expected = job.asked_bytes <= expected;
@@ -164,8 +177,8 @@ void allow_memory(const OrderDevice& device, const Line& residents) {
     std::uint64_t& allowance = claim->verdict->allowance = claim->job->allowance;
     if (device.is_slice || is_free_to_grow(*claim)) {
       allowance = kNoLimit;
-    } else if (allowance == kNoLimit && claim->is_settled) {
-      allowance = std::max(expected_bytes(*claim), with_growth(claim->job->bytes));
+    } else if (claim->is_settled && !is_asking(claim)) {
+      allowance = std::min(allowance, std::max(expected_bytes(*claim), with_growth(claim->job->bytes)));
     }
   }
   // The one that holds most comes first, since it has most to give back.

@@ -1,8 +1,9 @@
 // How much of its card's memory a queued job may take before it has to ask again.
 //
 // Jobs start before their needs are known, so that their start-ups overlap. If they then all grew at once, each would
-// wait for the others' memory and some would have to fail. So they may all take a little, and one at a time may grow
-// past what its family has shown. The rest wait for a context, or in an allocation.
+// wait for the others' memory and some would have to fail. So they may all take a little, or as much as could move to
+// the host, and one at a time may grow past that and what its family has shown. The rest wait for a context, or in an
+// allocation.
 #pragma once
 
 #include "policy/queue/claims.hpp"

@@ -59,6 +59,11 @@ void CardScheduler::pause(JobId id, std::optional<std::string> reason, Moment no
   replan(now);
 }
 
+void CardScheduler::set_wishes(JobId id, QueueWishes wishes) {
+  Tenant& tenant = tenants_.at(id);
+  if (std::exchange(tenant.queue, wishes).fills_gaps != wishes.fills_gaps) cycle_for(tenant.domain).is_stale = true;
+}
+
 void CardScheduler::set_user_parts(const ByUser& parts, Moment now) {
   if (std::exchange(user_parts_, parts) != parts) replan(now);
 }

@@ -39,7 +39,7 @@ class CardScheduler {
   void pause(JobId id, std::optional<std::string> reason, Moment now);
   void resume(JobId id, Moment now) { pause(id, std::nullopt, now); }
 
-  void set_wishes(JobId id, QueueWishes wishes) { tenants_.at(id).queue = wishes; }
+  void set_wishes(JobId id, QueueWishes wishes);
 
   // Of the card's time. A user who is not listed has an equal part.
   void set_user_parts(const ByUser& parts, Moment now);

@@ -15,6 +15,7 @@ constexpr std::size_t kMostTuners = 64;
 constexpr auto kLoneWindow = 500ms;
 constexpr auto kLoneRest = 3s;
 constexpr double kSeldomAheadOfGpu = 0.3;
+constexpr double kGapsPart = 0.15;  // the pace of a job that fills gaps, over that of one that goes first
 
 }  // namespace
 
@@ -66,7 +67,7 @@ void PlanCycle::enter(SearchScope scope) {
   scope_ = std::move(scope);
   for (auto& [id, tenant] : tenants) tenant.restart_speed();
   tuner_ = nullptr;
-  if (scope_.auto_sized.size() < 2) return;
+  if (scope_.auto_sized.size() < 2 || scope_.is_ordered) return;
   if (tuners_.size() >= kMostTuners) tuners_.clear();
   std::vector<Tenant*> jobs;
   jobs.reserve(scope_.auto_sized.size());
@@ -126,8 +127,12 @@ void PlanCycle::replan() {
     scope.free_sms.end = static_cast<std::uint8_t>(scope.free_sms.first + groups);
   }
   for (const JobView& job : view.jobs) {
-    if (job.is_auto_sized()) scope.auto_sized.push_back(job.id);
+    if (!job.is_auto_sized()) continue;
+    scope.auto_sized.push_back(job.id);
+    scope.is_ordered |= tenants.at(job.id).queue.fills_gaps;
   }
+  // Priority is kept for services, and does not reach a share.
+  scope.is_ordered &= surroundings_.urgent_jobs == 0 && scope.free_sms.groups() == card_.groups();
   enter(std::move(scope));
   is_stale = false;
 
@@ -138,9 +143,17 @@ void PlanCycle::replan() {
                  : tuner_->choice();
     if (surroundings_.has_rivals()) choice->verdict.clear();
   }
+  if (scope_.is_ordered) choice = in_queues_order();
   Plan plan = make_plan(view, choice);
   validate(plan, view);
   give_grants(std::move(plan));
+}
+
+Choice PlanCycle::in_queues_order() const {
+  Choice choice{{&priority::kKind}, ", in the queue's order"};
+  for (const JobId id : scope_.auto_sized)
+    choice.candidate.jobs.push_back({.sms = scope_.free_sms, .has_priority = !tenants.at(id).queue.fills_gaps});
+  return choice;
 }
 
 void PlanCycle::give_grants(Plan plan) {
@@ -157,7 +170,8 @@ void PlanCycle::give_grants(Plan plan) {
     // Each mark takes the time of a job that is bound by the host, and it has no queued work for marks to follow.
     const bool needs_only_steps = may_tune() && scope_.has(id) && surroundings_.urgent_jobs == 0 &&
                                   given.narrow_groups == 0 && tenant.gpu_bound_part < kSeldomAheadOfGpu;
-    if (measure == Measure::progress && needs_only_steps) measure = Measure::steps;
+    const bool is_only_ordered = scope_.is_ordered && !economy_ && !surroundings_.is_paced;
+    if (measure == Measure::progress && (needs_only_steps || is_only_ordered)) measure = Measure::steps;
     if (tuner_ != nullptr && tuner_->hold() && scope_.has(id)) tuner_->hold()->amend(card_, tenant, given, measure);
     Pacing pacing = surroundings_.urgent_jobs > 0 ? Pacing::turns
                     : given.narrow_groups != 0    ? Pacing::phases
@@ -187,11 +201,15 @@ double PlanCycle::present_speed(const Tenant& tenant) const {
   if (tenant.sample.is_waiting && (tenant.grant.held || !surroundings_.is_paced)) return 0;
   if (tenant.activity != Activity::busy || tenant.is_urgent) return 1;
   const SmRange range = tenant.grant.sms;
-  const auto sharers = std::ranges::count_if(tenants, [&](const auto& entry) {
-    const Tenant& other = entry.second;
-    return other.activity == Activity::busy && !other.sample.is_waiting && !other.is_urgent && other.grant.sms == range;
-  });
-  const double sms = card_.sms(range) / std::max(1.0, static_cast<double>(sharers));
+  const auto weight_of = [this](const Tenant& job) {
+    return scope_.is_ordered && job.queue.fills_gaps ? kGapsPart : 1;
+  };
+  double weights = 0;
+  for (const auto& [id, other] : tenants) {
+    if (other.activity == Activity::busy && !other.sample.is_waiting && !other.is_urgent && other.grant.sms == range)
+      weights += weight_of(other);
+  }
+  const double sms = card_.sms(range) * weight_of(tenant) / std::max(weight_of(tenant), weights);
   // Only its time on the GPU is stretched, by its neighbours and by other domains' turns.
   const double host_wait = tenant.profile.usage.host_wait.value_or(0);
   const double on_gpu =

@@ -38,6 +38,7 @@ struct SearchScope {
   SmRange free_sms;
   // Beside a service: 0 while they fill its gaps, or else as BusyService::part.
   std::optional<double> background_part;
+  bool is_ordered = false;  // by the queue: some only fill the others' gaps, and nothing else is tried
 
   [[nodiscard]] bool has(JobId id) const { return std::ranges::count(auto_sized, id) > 0; }
   auto operator<=>(const SearchScope&) const = default;
@@ -71,6 +72,7 @@ class PlanCycle {
   void interrupt();
   void enter(SearchScope scope);
   void time_lone_job(Tenant& tenant, bool is_lone, Moment now);
+  [[nodiscard]] Choice in_queues_order() const;
   void give_grants(Plan plan);
   // As measured, or else as the model has it.
   [[nodiscard]] double present_speed(const Tenant& tenant) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <span>
 
 #include "core/those.hpp"
 #include "policy/queue/allowance.hpp"
@@ -41,7 +42,9 @@ Line choose_by_sweep(const Card& card, const Line& line, const Line& residents, 
     const double to_come = waiting == backlog.of_sweep.end() ? 0 : waiting->second;
     const Line active = those(of_sweep(residents, first->sweep),
                               [](const Claim* claim) { return claim->job->has_started() && claim->is_active; });
-    likes.resize(places_for(widths, likes, active.size() + static_cast<std::size_t>(to_come)));
+    const Places places = places_for(widths, likes, active.size() + static_cast<std::size_t>(to_come));
+    for (const Claim* later : std::span(likes).subspan(places.ahead)) later->verdict->fills_gaps = true;
+    likes.resize(places.running);
     chosen.insert(chosen.end(), likes.begin(), likes.end());
   }
   return chosen;

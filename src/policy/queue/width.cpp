@@ -11,7 +11,6 @@ namespace {
 // idle. A width is kept while it is between the two, so that noise does not pause and resume a job.
 constexpr double kMostIdle = 0.25;
 constexpr double kLeastIdle = 0.17;
-constexpr double kLeastWidthsLeft = 1.85;
 constexpr double kWidening = 1.25;
 constexpr double kManyMore = 1.5;
 constexpr double kMostSlack = 32;
@@ -137,13 +136,17 @@ int width_of(const Widths& widths, Family family) {
   return static_cast<int>(std::ceil(widths.slack * std::max<double>(kLeastWidth, needed)));
 }
 
-std::size_t places_for(Widths& widths, const Line& with_work, std::size_t unfinished) {
+Places places_for(Widths& widths, const Line& with_work, std::size_t unfinished) {
   const std::size_t width = width_of(widths, with_work.front()->job->family);
-  // Too few would be left to fill the card after these.
-  if (with_work.size() <= width || static_cast<double>(unfinished) < kLeastWidthsLeft * static_cast<double>(width))
-    return with_work.size();
+  Places places{with_work.size(), with_work.size()};
+  // The last jobs end together, since fewer would not fill the card.
+  const std::size_t last = width + width / 3;
+  if (unfinished <= last) return places;
+  places.ahead = std::min({places.ahead, width, unfinished - last});
+  if (with_work.size() <= 2 * width || unfinished < 3 * width) return places;
   widths.would_pause = true;
-  return widths.stage == Widths::Stage::all_run ? with_work.size() : width;
+  if (widths.stage != Widths::Stage::all_run) places.running = 2 * width;
+  return places;
 }
 
 }  // namespace cotenant

@@ -103,6 +103,18 @@ TEST_F(Tuning, CountsTheWorkOfEachQueuedJobInACrowdThatSharesUnevenly) {
   for (JobId id = 1; id <= 8; ++id) EXPECT_NEAR(scheduler.tenant(id).work_s, jobs[id - 1]->work_ms / 1000, 0.05) << id;
 }
 
+TEST_F(Tuning, GivesPriorityInTheQueuesOrderAndTriesNothingElseMeanwhile) {
+  for (JobId id = 1; id <= 3; ++id) {
+    arrive(id == 3 ? kCopying : kArithmetic);
+    scheduler.set_wishes(id, {.may_pause = true, .fills_gaps = id == 2});
+  }
+  EXPECT_FALSE(run_until([&] { return !jobs[2]->grant().sms.is_whole_card() || jobs[1]->grant().has_priority; }, 5s));
+  EXPECT_TRUE(jobs[0]->grant().has_priority && jobs[2]->grant().has_priority);
+
+  scheduler.set_wishes(2, {.may_pause = true});
+  EXPECT_TRUE(run_until([&] { return !jobs[2]->grant().sms.is_whole_card(); }, 5s));
+}
+
 TEST_F(Tuning, HoldsNoCrowdWithAForegroundJobInIt) {
   for (JobId id = 1; id <= 6; ++id) {
     arrive(kArithmetic);

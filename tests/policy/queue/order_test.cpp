@@ -152,7 +152,7 @@ TEST_F(Order, ASweepWithNoEstimatesIsNotAllStartedAtOnce) {
   for (OrderJob& job : lab.snapshot.jobs) job.peak_bytes.reset();
   lab.run_for(600, 2);
   EXPECT_LE(started(), 16);
-  EXPECT_TRUE(lab.runs(1) && lab.runs(2) && !lab.runs(3));
+  EXPECT_TRUE(lab.runs(1) && lab.runs(4) && !lab.runs(5));
 }
 
 TEST_F(Order, JobsWithNoEstimatesLeaveRoomForOneThatIsKnownToBeShort) {

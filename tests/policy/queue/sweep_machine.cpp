@@ -1,6 +1,7 @@
 #include "sweep_machine.hpp"
 
 #include <algorithm>
+#include <array>
 #include <list>
 #include <random>
 
@@ -16,6 +17,7 @@ constexpr double kSweepTickS = 0.002;
 constexpr int kTicksPerPlan = 100;
 constexpr double kBytesPerGiB = 1 << 30;
 constexpr double kHostGiB = 128;
+constexpr double kLeftBehind = 0.1;
 constexpr double kGivingUpS = 2000;
 
 std::uint64_t bytes_in(double gib) { return static_cast<std::uint64_t>(gib * kBytesPerGiB); }
@@ -31,6 +33,7 @@ struct MadeUpJob {
   double queued_s = 0;      // of GPU work, while it is on the host
   int steps = 0;
   int pauses = 0;
+  bool fills_gaps = false;
   std::uint64_t launches = 0;
   WaitMeter waits;
   LaunchMeter launch_meter;
@@ -69,12 +72,14 @@ class SweepMachine {
   void plan() {
     OrderSnapshot snapshot{.now_s = now_s_, .devices = {{.card = h100()}}};
     snapshot.devices[0].card.memory_bytes = bytes_in(80);
+    snapshot.devices[0].swap_room = bytes_in(kHostGiB / 2);
     snapshot.host = {cores_, bytes_in(kHostGiB), bytes_in(std::max(0.0, kHostGiB - host_gib_))};
     for (MadeUpJob& job : jobs_) {
       OrderJob& view = job.view;
       view.estimate = estimate_remaining({.work_s = view.work_s, .like_runs = runs_[view.family]});
       if (peaks_.contains(view.family)) view.peak_bytes = peaks_[view.family];
       view.peak_is_of_family = true;
+      view.movable_bytes = job.script.can_move ? view.bytes - std::min(view.bytes, kContextBytes) : 0;
       view.launches = job.launch_meter.count();
       view.gpu_wait = job.waits.part();
       view.warming_up = !job.waits.is_warm();
@@ -89,6 +94,7 @@ class SweepMachine {
       if (pauses && !job.view.paused) result_.most_pauses = std::max(result_.most_pauses, ++job.pauses);
       result_.paused_a_start_up |= pauses && job.stage < Stage::on_host;
       job.view.paused = pauses;
+      job.fills_gaps = verdict->fills_gaps;
       job.view.devices = verdict->devices;
       job.view.stopped = verdict->stops;
       job.view.allowance = verdict->allowance;
@@ -100,14 +106,17 @@ class SweepMachine {
   void advance() {
     int place = 0;
     double computing = 0;
-    double load = 0;
+    std::array<double, 2> loads{};  // of those that go first, and of those that fill gaps
     for (MadeUpJob& job : jobs_) {
       if (place++ < slots_) std::tie(job.view.devices, job.view.allowance) = std::pair(DeviceSet(1), kNoLimit);
       if (!job.view.has_started() || job.is_held()) continue;
       computing += job.stage == Stage::on_gpu ? 0 : 1;
       const double wanted_s = job.stage == Stage::on_gpu ? kSweepTickS : job.queued_s;
-      load += std::min(1.0, wanted_s / kSweepTickS) / job.script.overlap;
+      loads.at(job.fills_gaps ? 1 : 0) += std::min(1.0, wanted_s / kSweepTickS) / job.script.overlap;
     }
+    // A kernel that has begun is not stopped, so those behind get a little even of a full card.
+    const double ahead = std::min(1.0, 1 / std::max(1e-9, loads[0] + std::min(1.0, loads[1]) * kLeftBehind));
+    const double behind = std::min(1.0, (1 - ahead * loads[0]) / std::max(1e-9, loads[1]));
     now_s_ += kSweepTickS;
     double gib = 0;
     host_gib_ = 0;
@@ -115,8 +124,9 @@ class SweepMachine {
       job.launch_meter.add(kSweepTickS, job.launches);
       if (job.view.paused) result_.paused_s += kSweepTickS;
       if (job.view.has_started() && !job.is_held()) {
-        job.queued_s -= std::min(job.queued_s, kSweepTickS) / std::max(1.0, load);
-        work(job, kSweepTickS / std::max(1.0, job.stage == Stage::on_gpu ? load : computing / cores_));
+        const double on_gpu = job.fills_gaps ? behind : ahead;
+        job.queued_s -= std::min(job.queued_s, kSweepTickS) * on_gpu;
+        work(job, kSweepTickS * (job.stage == Stage::on_gpu ? on_gpu : 1 / std::max(1.0, computing / cores_)));
       }
       gib += static_cast<double>(job.view.bytes) / kBytesPerGiB;
       host_gib_ += static_cast<double>(job.view.host_bytes) / kBytesPerGiB;

@@ -17,7 +17,8 @@ struct Script {
   bool launches_early = false;  // its kernels are queued throughout its time on the host, as PyTorch's are
   double overlap = 1;           // how many jobs' kernels the card can run at their full speed
   double gib = 0.3;
-  double host_gib = 1;  // which it takes as it imports
+  bool can_move = true;  // though this machine moves nothing
+  double host_gib = 1;   // which it takes as it imports
 };
 
 struct SweepResult {

@@ -49,9 +49,17 @@ TEST(Sweeps, OfJobsWhoseKernelsRunWhileTheyLaunchMoreAreKeptNarrow) {
   constexpr Script kVit{.import_s = 9, .steps = 80, .host_s = 0.040, .gpu_s = 0.0204, .launches_early = true, .gib = 5};
   constexpr Script kCnn{.steps = 333, .host_s = 0.020, .gpu_s = 0.004, .launches_early = true};
   for (unsigned seed = 1; seed <= 3; ++seed) {
-    EXPECT_GE(expect_close_to_xargs(Scripts(8, kVit), seed), 1.04) << "seed " << seed;
-    EXPECT_GE(expect_close_to_xargs(Scripts(24, kCnn), seed), 1.36) << "seed " << seed;
+    EXPECT_GE(expect_close_to_xargs(Scripts(8, kVit), seed), 1.12) << "seed " << seed;
+    EXPECT_GE(expect_close_to_xargs(Scripts(24, kCnn), seed), 1.42) << "seed " << seed;
   }
+}
+
+TEST(Sweeps, WhoseMemoryCouldMoveWarmUpTogether) {
+  Script fixed = kLargeTraining;
+  fixed.can_move = false;
+  const double at_once_s = run_sweep(Scripts(8, kLargeTraining), 2, 8).makespan_s;
+  EXPECT_GT(at_once_s / run_sweep(Scripts(8, kLargeTraining), 2).makespan_s, 0.985);
+  EXPECT_LT(at_once_s / run_sweep(Scripts(8, fixed), 2).makespan_s, 0.985);
 }
 
 TEST(Sweeps, OfAnySizeLeaveNoTailThatIdlesTheCard) {
@@ -91,10 +99,11 @@ TEST(Sweeps, LongerThanTheHostHasCoresOverlapStartUpWithWork) {
   EXPECT_LT(ours.makespan_s, 0.9 * run_sweep(scripts, 1, 12, 4).makespan_s);
 }
 
-TEST(Sweeps, NeverHoldMoreOfTheCardThanItHas) {
+TEST(Sweeps, OfMemoryThatCannotMoveNeverHoldMoreOfTheCardThanItHas) {
   for (const double gib : {9, 25, 45, 65}) {
     Script script = kLargeTraining;
     script.gib = gib;
+    script.can_move = false;
     const SweepResult ours = run_sweep(Scripts(8, script), 1);
     EXPECT_LE(ours.most_gib, 80) << gib;
     EXPECT_LT(ours.makespan_s, run_sweep(Scripts(8, script), 1, 1).makespan_s) << gib;
@@ -108,6 +117,7 @@ TEST(Sweeps, WhoseLaterJobsAreFarLargerThanTheFirstStillFit) {
     first.import_s /= 4;
     Script later = kLargeTraining;
     later.gib = 55;
+    later.can_move = first.can_move = false;
     const SweepResult ours = run_sweep(Scripts{first} + Scripts(15, later), 1);
     EXPECT_LE(ours.most_gib, 80) << first_gib;
     EXPECT_LT(ours.makespan_s, 120) << first_gib;

@@ -17,5 +17,8 @@ inline constexpr const char* kThreadLimitVariable = "CUDA_MPS_ACTIVE_THREAD_PERC
 inline constexpr const char* kQueuesVariable = "CUDA_DEVICE_MAX_CONNECTIONS";
 inline constexpr const char* kOwnQueuesVariable = "COTENANT_QUEUES";
 inline constexpr const char* kPreferredQueues = "8";
+// Unless it is set, the first variable also multiplies the queues of each copy engine, and each takes 6 ms to make.
+inline constexpr const char* kCopyQueuesVariable = "CUDA_DEVICE_MAX_COPY_CONNECTIONS";
+inline constexpr const char* kUsualCopyQueues = "4";  // with MPS and without
 
 }  // namespace cotenant

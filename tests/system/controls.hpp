@@ -36,7 +36,8 @@ struct Controls {
   // Set by the workload.
   std::atomic<int> pid;
   std::atomic<int> queues;  // that it asked MPS for
-  std::atomic<int> sms;     // that ran its latest kernel
+  std::atomic<bool> limits_copy_queues;
+  std::atomic<int> sms;  // that ran its latest kernel
   std::atomic<std::int64_t> launched;
   std::atomic<std::int64_t> finished;
   std::atomic<int> fewest_sms = INT_MAX;

@@ -39,10 +39,12 @@ TEST_F(Running, EnvironmentLeadsToTheJobAndKeepsTheUsersOwn) {
   EXPECT_THAT(seen, HasSubstr("CUDA_VISIBLE_DEVICES=0\n"));
   EXPECT_THAT(seen, HasSubstr("COTENANT_JOB_GPUS=" + job("env")["gpu"] + "\n"));
   EXPECT_THAT(seen, HasSubstr("CUDA_DEVICE_MAX_CONNECTIONS=8\n"));
+  EXPECT_THAT(seen, HasSubstr("CUDA_DEVICE_MAX_COPY_CONNECTIONS=4\n"));
   EXPECT_THAT(seen, Not(HasSubstr("PERCENTAGE")));
 
   environment_["CUDA_DEVICE_MAX_CONNECTIONS"] = "1";
-  EXPECT_THAT(call({"run", "env"}).out, HasSubstr("CUDA_DEVICE_MAX_CONNECTIONS=1\n"));
+  EXPECT_THAT(call({"run", "env"}).out,
+              AllOf(HasSubstr("CUDA_DEVICE_MAX_CONNECTIONS=1\n"), Not(HasSubstr("COPY_CONN"))));
 }
 
 TEST_F(Running, CommandInheritsTheSameFilesAsWhenRunDirectly) {

@@ -33,4 +33,11 @@ TEST_F(HardwareQueues, AreAsManyAsWithoutMpsUntilTheServerIsCrowded) {
   EXPECT_EQ(queues_of_next(5), 8) << "the user's own number";
 }
 
+TEST_F(HardwareQueues, ForCopiesAreAsManyAsWithoutCotenant) {
+  EXPECT_TRUE(run_job("usual").controls.limits_copy_queues);
+  Workload& own = prepare("own");
+  own.command.insert(own.command.begin(), {"env", "CUDA_DEVICE_MAX_CONNECTIONS=16"});
+  EXPECT_FALSE(run_job(own).controls.limits_copy_queues);
+}
+
 }  // namespace

@@ -159,6 +159,7 @@ int main(int argc, char** argv) {
 #endif
   Program program;
   if (const char* queues = std::getenv("CUDA_DEVICE_MAX_CONNECTIONS")) controls->queues = std::stoi(queues);
+  controls->limits_copy_queues = std::getenv("CUDA_DEVICE_MAX_COPY_CONNECTIONS") != nullptr;
   controls->pid = getpid();
 
   while (!controls->quit) {

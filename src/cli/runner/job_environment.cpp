@@ -45,6 +45,7 @@ Environment on_card(Environment environment, const JobTicket& ticket) {
   // MPS gives a client two hardware queues, and streams that share one can block each other.
   if (environment.try_emplace(kQueuesVariable, kPreferredQueues).second) {
     environment[kOwnQueuesVariable] = kPreferredQueues;
+    environment.try_emplace(kCopyQueuesVariable, kUsualCopyQueues);
   }
   // With a percentage, work may spill out of a green context.
   environment.erase(kThreadLimitVariable);

@@ -44,6 +44,14 @@ bool is_ours_to_choose() {
   return queues != nullptr && ours != nullptr && std::string_view(queues) == ours && std::strlen(ours) == 1;
 }
 
+// A program that names its own number gets as many queues for copies, as it would have. The variable's name is spoiled
+// in place, since unsetenv is not safe beside the program's threads.
+void withdraw_copy_queues() {
+  char* value = std::getenv(kCopyQueuesVariable);
+  if (value != nullptr && std::string_view(value) == kUsualCopyQueues && std::getenv(kOwnQueuesVariable) != nullptr)
+    value[-2] = '_';
+}
+
 }  // namespace
 
 std::uint32_t own_queues() {
@@ -55,7 +63,8 @@ std::uint32_t own_queues() {
 
 void claim_queues(const JobLink& link) {
   static std::atomic<pid_t> claimed_by;
-  if (!is_ours_to_choose() || link.mps_pipes().empty() || claimed_by.exchange(getpid()) == getpid()) return;
+  if (!is_ours_to_choose()) return withdraw_copy_queues();
+  if (link.mps_pipes().empty() || claimed_by.exchange(getpid()) == getpid()) return;
   const char digit = static_cast<char>('0' + claim_number(link));
   // In place, since setenv is not safe beside the program's threads.
   for (const char* name : {kQueuesVariable, kOwnQueuesVariable}) {

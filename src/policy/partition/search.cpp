@@ -10,6 +10,7 @@ namespace {
 
 // A smaller lead is not worth leaving plain sharing for, however well it is measured.
 constexpr double kLeastGain = 0.01;
+constexpr double kGrossGain = 0.2;
 constexpr double kFirstNoise = 0.03;
 constexpr double kLeastNoise = 0.005;
 // Later windows weigh at least one in this many, so that averages follow slow change.
@@ -37,6 +38,13 @@ std::vector<double> product(std::span<const double> first, std::span<const doubl
 double sum(std::span<const double> values) { return std::reduce(values.begin(), values.end()); }
 
 }  // namespace
+
+std::vector<double> ratios_of(const std::vector<Pace>& paces, const std::vector<Pace>& reference) {
+  std::vector<double> ratios(paces.size());
+  std::ranges::transform(paces, reference, ratios.begin(), std::divides{}, &Pace::launches_per_s,
+                         &Pace::launches_per_s);
+  return ratios;
+}
 
 Search::Search(std::size_t jobs, SmRange free_sms)
     : trials_{{{.jobs = std::vector(jobs, Allocation{free_sms})}, std::vector(jobs, 1.0), 1}},
@@ -132,14 +140,19 @@ void Search::note_attempt(const Candidate& candidate) {
 bool Search::is_full() const { return trials_.size() >= kMostTrials; }
 
 void Search::take_trial(const Candidate& candidate, const std::vector<Pace>& paces) {
-  if (are_like(before_, paces)) pending_.emplace(candidate, paces);
+  if (!are_like(before_, paces)) return;
+  pending_.emplace(candidate, paces);
+  // No drift explains such a lead, and a second reference would starve the job again.
+  if (!starves_a_job() || has_tried(candidate) || gain_of(ratios_of(paces, before_)) < kGrossGain) return;
+  trials_.push_back({candidate, ratios_of(paces, before_), 1, age_s_});
+  choose(trials_.size() - 1);
+  interrupt();
 }
 
 void Search::interrupt() {
   // One reference is too few to win by, but is enough not to pay for the same loss again.
   if (pending_ && !has_tried(pending_->first)) {
-    std::vector<double> ratios(before_.size());
-    for (std::size_t i = 0; i < ratios.size(); ++i) ratios[i] = std::exp(log_ratio(pending_->second[i], before_[i]));
+    const std::vector<double> ratios = ratios_of(pending_->second, before_);
     if (gain_of(ratios) < -kFirstNoise) trials_.push_back({pending_->first, ratios, 1, age_s_});
   }
   before_.clear();

@@ -18,6 +18,8 @@ struct Trial {
   double measured_at_s = 0;
 };
 
+[[nodiscard]] std::vector<double> ratios_of(const std::vector<Pace>& paces, const std::vector<Pace>& reference);
+
 class Search {
  public:
   Search(std::size_t jobs, SmRange free_sms);

@@ -77,10 +77,7 @@ bool Tuner::advance(UsageMeter* meter, Nanoseconds elapsed, Moment now) {
   if (!reading) return false;
   probe_.reset();
   if (trial_) {
-    std::vector<double> ratios(jobs_.size());
-    for (std::size_t i = 0; i < jobs_.size(); ++i) {
-      ratios[i] = reading->paces[i].launches_per_s / reference_.paces[i].launches_per_s;
-    }
+    const std::vector<double> ratios = ratios_of(reading->paces, reference_.paces);
     savings_s_ += in_seconds(reading->length) * std::clamp(search_.throughput_gain_of(ratios), -0.3, 0.0);
     search_.take_trial(*std::exchange(trial_, std::nullopt), reading->paces);
     return true;

@@ -184,13 +184,16 @@ TEST_F(Tuning, LiftsAStarvedJobAmongFourBeforeTheirSpeedsAloneAreKnown) {
   EXPECT_LE(jobs[3]->longest_hold, 45ms);
 }
 
-TEST_F(Tuning, TriesASplitFirstForAJobThatItKnowsToBeStarved) {
+TEST_F(Tuning, TriesASplitFirstForAJobThatItKnowsToBeStarvedAndKeepsIt) {
   arrive({.bandwidth = 0.1}, 4);
   for (const double step_ms : {90, 110, 130}) arrive({.bandwidth = 0.1, .grip = 8}, step_ms).has_work = false;
   run(1s);
   for (SimulatedJob* job : jobs) job->has_work = true;
-  ASSERT_TRUE(run_until([&] { return scheduler.report().trials.size() > 1; }, 5s));
-  EXPECT_EQ(scheduler.report().trials[1].candidate.kind, &splits::kKind);
+  const auto is_split = [&] { return !jobs[0]->grant().sms.is_whole_card(); };
+  ASSERT_TRUE(run_until(is_split, 5s));
+  ASSERT_TRUE(run_until([&] { return scheduler.report().trials.size() > 1 || !is_split(); }, 5s));
+  EXPECT_TRUE(is_split());
+  EXPECT_EQ(scheduler.report().chosen, 1);
 }
 
 TEST_F(Tuning, LiftsAStarvedJobThatNeverWaitsInACall) {

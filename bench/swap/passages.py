@@ -26,8 +26,10 @@ def for_benchmarks(results: Recorded) -> list[str]:
         f"Three trainings that fit only one at a time get {found['oversubscribed_throughput']:.2f} of the throughput "
         f"of running in turn{where}. In a mix of two long, large jobs and twelve short ones, the mean job is done "
         f"{found['completion_vs_best_peer']:.1f} times sooner than with the best of first fit, shortest first, and "
-        f"preemption by checkpoint. A job that never moves takes up to {found['resident_overhead']:.1%} longer.",
+        "preemption by checkpoint.",
         source_of(results),
+        f"A job that never moves takes up to {found['resident_overhead']:.1%} longer.",
+        source_of(of_kind(results["rows"], "resident")[-1]),
     ]
 
 

@@ -58,6 +58,7 @@ class Stage:
     bare: TimeSlicing
     jobs: Cotenant
     ballast: Worker
+    commit: str
 
     def scaled(self, gib: float) -> int:
         return int(gib * GIB * self.scale)
@@ -79,8 +80,8 @@ class Stage:
 
 
 @contextlib.contextmanager
-def open_stage(results: Results, card: Card, scale: float, isolates: bool) -> Iterator[Stage]:
+def open_stage(results: Results, card: Card, scale: float, isolates: bool, commit: str) -> Iterator[Stage]:
     with TimeSlicing(card.uuid) as bare, Cotenant(card.uuid, isolates=isolates) as jobs:
         ballast = bare.run("ballast", command("ballast"))
         await_all(ballast)
-        yield Stage(results, card, scale, bare, jobs, ballast)
+        yield Stage(results, card, scale, bare, jobs, ballast, commit)

@@ -59,6 +59,7 @@ def residents(stage: Stage) -> None:
         for name, (program, _) in RESIDENTS.items()
     }
     await_all(*(worker for pair in pairs.values() for worker in pair))
+    source = {"device": stage.card.name, "driver": stage.card.driver, "commit": stage.commit}
     for name, pair in pairs.items():
         for worker in pair:
             tell(worker, "load_training", stage.scaled(RESIDENTS[name][1]))
@@ -69,6 +70,6 @@ def residents(stage: Stage) -> None:
                 rates[worker].append(rate_of(worker, WINDOW_S))
         bare, ours = rates.values()
         summary = f"{name}: at best {max(ours):.1f} steps a second, and {max(bare):.1f} without cotenant"
-        stage.results.record("resident", summary, program=name, bare=bare, ours=ours)
+        stage.results.record("resident", summary, program=name, **source, bare=bare, ours=ours)
         stage.bare.end(pair[:1])
         stage.jobs.end(pair[1:])

@@ -5,7 +5,7 @@ import argparse
 from bench.common import arguments, suites
 from bench.common.card import is_emulated
 from bench.common.catalog import require_packages
-from bench.common.results_file import Results, Row
+from bench.common.results_file import Results, Row, current_commit
 from bench.swap import figures, mix, moves, steady
 from bench.swap.passages import PASSAGES
 from bench.swap.stage import open_stage
@@ -38,11 +38,13 @@ def run(options: argparse.Namespace) -> bool:
         outside |= {part for part in parts if part.removeprefix("mix_") not in figures.PEERS}
     results.head["outside_mps"] = sorted(outside)
     card = suites.open_card(options.gpu)
-    results.measured_on(card, options.commit)
+    if parts != ["resident"] or not results.rows or is_emulated():  # those rows name their own card, and need no others
+        results.measured_on(card, options.commit)
     results.save()  # so that an unwritable path fails before anything is measured
 
+    commit = options.commit or current_commit()
     for part in parts:
-        with results.attempt(part), open_stage(results, card, options.scale, options.isolate) as stage:
+        with results.attempt(part), open_stage(results, card, options.scale, options.isolate, commit) as stage:
             PARTS[part](stage)
     is_complete = results.head["scale"] == 1 and figures.compute(results.rows).keys() == figures.TARGETS.keys()
     return suites.conclude("swap", SUITE, results, is_complete)

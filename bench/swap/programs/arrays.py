@@ -15,6 +15,8 @@ from bench.swap.programs.driver import Word
 
 ARRAY_BYTES = 64 << 20
 ARRAYS_IN_STEP = 32
+# The driver takes a third longer over a buffer at some addresses, which a lone one would hit or miss by chance.
+ARRAYS_AT_ONCE = 8
 FACTOR = 6364136223846793005
 KERNEL = f""".version 7.0
 .target sm_70
@@ -78,14 +80,14 @@ class Program:
         return {"answer": len(self.arrays)}
 
     def step(self) -> None:
-        for _ in range(ARRAYS_IN_STEP if self.allocator else 0):
-            if self.allocator == "plain":
-                self.launch(scratch := driver.allocate(ARRAY_BYTES))
-                driver.call("cuMemFree_v2", scratch)
-            else:
-                driver.call("cuMemAllocAsync", ctypes.byref(scratch := Word()), Word(ARRAY_BYTES), None)
+        for _ in range(ARRAYS_IN_STEP // ARRAYS_AT_ONCE if self.allocator == "plain" else 0):
+            for scratch in [driver.allocate(ARRAY_BYTES) for _ in range(ARRAYS_AT_ONCE)]:
                 self.launch(scratch)
-                driver.call("cuMemFreeAsync", scratch, None)
+                driver.call("cuMemFree_v2", scratch)
+        for _ in range(ARRAYS_IN_STEP if self.allocator == "pool" else 0):
+            driver.call("cuMemAllocAsync", ctypes.byref(scratch := Word()), Word(ARRAY_BYTES), None)
+            self.launch(scratch)
+            driver.call("cuMemFreeAsync", scratch, None)
         self.scramble(1 if self.allocator else ARRAYS_IN_STEP)
 
 

@@ -14,13 +14,16 @@ constexpr std::string_view kResources = "/apis/resource.k8s.io/v1/";
 
 std::string found_on_host(const Node& node, const char* file) {
   // The driver and the cards may have changed since an earlier boot.
-  if (read_file(node.programs / "boot_id") != read_file("/proc/sys/kernel/random/boot_id"))
+  if (read_file(node.programs / "boot_id") != boot_id())
     throw UserError("cotenant's daemon has yet to find this node's cards; see its pod's log");
   return read_file(node.programs / file);
 }
 
 Inventory cards_of(const Node& node) {
-  if (const std::string problem = found_on_host(node, kRuntimeProblemFile); !problem.empty()) throw UserError(problem);
+  if (const std::string verdict = found_on_host(node, kRuntimeVerdictFile); verdict != boot_id()) {
+    const bool is_problem = verdict.find(' ') != std::string::npos;
+    throw UserError(is_problem ? verdict : "the container runtime has yet to be checked; see the log of runtime-watch");
+  }
   return std::get<Inventory>(decode_reply(found_on_host(node, "cards.json")));
 }
 
@@ -29,6 +32,8 @@ fs::path file_of(const Node& node, const std::string& uid, const char* extension
 }
 
 }  // namespace
+
+std::string boot_id() { return read_file("/proc/sys/kernel/random/boot_id"); }
 
 void Node::publish() const {
   const auto slice = slice_of(get_object("/api/v1/nodes/" + node_name), cards_of(*this), memory_factor);

@@ -160,8 +160,8 @@ class Kubernetes(Host):
         settings = CONTAINERD if has_cdi else CONTAINERD.replace("enable_cdi = true", "enable_cdi = false")
         (self.folder / "containerd.toml").write_text(settings)
         self._start("containerd", "--config=containerd.toml")
-        problem = Path("/var/lib/cotenant-programs/runtime_problem")
-        eventually(lambda: not problem.read_text() if has_cdi else "turned off" in problem.read_text())
+        wanted = Path("/proc/sys/kernel/random/boot_id").read_text() if has_cdi else "turned off"
+        eventually(lambda: wanted in Path("/var/lib/cotenant-programs/runtime_verdict").read_text())
 
     def kubectl(self, *arguments, **options):
         return self.run("kubectl", *arguments, **options)

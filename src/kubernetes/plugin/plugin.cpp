@@ -141,7 +141,7 @@ void serve() {
 int run_plugin() { return failure_of(serve).empty() ? 0 : 1; }
 
 int run_runtime_watch() {
-  failure_of([] { watch_runtime(std::filesystem::path(setting("PROGRAMS")) / kRuntimeProblemFile); });
+  failure_of([] { watch_runtime(std::filesystem::path(setting("PROGRAMS")) / kRuntimeVerdictFile); });
   return 1;
 }
 

@@ -132,6 +132,12 @@ Folders::Folders(const Path& state, const Path& runtime)
   make_system_folder(mps_logs("any").parent_path());
 }
 
+// By the digits alone, since a socket's path is short.
+fs::path Folders::holder_for_urgent(std::string card_uuid) const {
+  std::erase_if(card_uuid, [](unsigned char letter) { return std::isxdigit(letter) == 0; });
+  return holders_for_urgent() / card_uuid;
+}
+
 std::string Folders::helper_mark() const { return fingerprint(state_.native()); }
 
 fs::path Folders::holder_lock() const {

@@ -56,10 +56,11 @@ class Folders {
   [[nodiscard]] Path block(JobId id) const { return runtime_ / ("job-" + std::to_string(id) + ".block"); }
   // A container's block is here, and that is a link to it.
   [[nodiscard]] Path container_block(JobId id) const { return block(id).replace_extension(".container") / "block"; }
-  // It has one of the holder's sockets and nothing else. By which, the holder knows what a container may ask for.
-  [[nodiscard]] Path holder_for_containers(bool is_urgent) const {
-    return runtime_ / (is_urgent ? "holder-urgent" : "holder");
-  }
+  // Each has one of the holder's sockets and nothing else. By which, the holder knows whether a container may ask
+  // others to make way, and on which card.
+  [[nodiscard]] Path holder_for_background() const { return runtime_ / "holder"; }
+  [[nodiscard]] Path holder_for_urgent(std::string card_uuid) const;
+  [[nodiscard]] Path holders_for_urgent() const { return runtime_ / "urgent"; }
 
   // A socket's path may hold only 107 bytes, so these are short however deep the folders lie.
   [[nodiscard]] Path socket(const char* name = kDaemonSocket) const;  // valid in this process only

@@ -113,8 +113,9 @@ def test_a_service_goes_before_a_container_in_another_fault_domain(host):
 
     # Neither can write what the other reads, and only the service reaches the socket for urgent jobs.
     assert eventually(lambda: turn_table_of("background")) != eventually(lambda: turn_table_of("service"))
-    urgent = next(Path("/run/cotenant/holder-urgent").iterdir()).stat().st_ino
-    assert holders_socket_in("background") != holders_socket_in("service") == urgent
+    [urgent] = Path("/run/cotenant/urgent").glob("*/*")
+    assert holders_socket_in("background") != holders_socket_in("service") == urgent.stat().st_ino
+    assert urgent.parent.name == host.job("service")["gpu"].removeprefix("GPU-").replace("-", "")
     host.release("background", "service")
     assert [host.ended(name)["state"] for name in ("background", "service")] == ["done"] * 2
 

@@ -1,6 +1,7 @@
 #include "daemon/holder/holder.hpp"
 
 #include <fcntl.h>
+#include <fmt/ranges.h>
 #include <poll.h>
 #include <sys/un.h>
 
@@ -17,13 +18,12 @@
 namespace cotenant {
 namespace {
 
+namespace fs = std::filesystem;
+
 constexpr int kLookEveryMs = 100;
 // So that no user can use up the holder's descriptors or memory.
 constexpr int kMostClientsOfUser = 512;
 constexpr std::size_t kMostTablesOfUser = 128;
-
-// Who may connect to a socket follows from where it is mounted.
-enum class Peer : std::uint8_t { host, container, urgent_container };
 
 class Holder {
  public:
@@ -32,75 +32,80 @@ class Holder {
   void run() {
     const Descriptor daemon_lock = open_lock(folders_.daemon_lock());
     do {
-      if (listeners_.empty() || !std::ranges::all_of(listeners_, &Listener::is_in_place))
-        logging_failure([this] { listen(); });
+      logging_failure([this] { listen(); });
       accept_callers();
       sessions_.remove_if([](const Session& each) { return each.thread.wait_for(0s) == std::future_status::ready; });
     } while (!sessions_.empty() || lock_owner(daemon_lock.get(), 0) != ProcessId());
-    for (const Listener& each : listeners_) unlink(each.path.c_str());
+    for (const auto& [path, listener] : listeners_) unlink(path.c_str());
   }
 
  private:
   struct Listener {
-    Peer peer;
-    std::filesystem::path path;
     FileId id;
     Descriptor socket;
-
-    [[nodiscard]] bool is_in_place() const { return id != FileId() && file_id(path) == id; }
   };
   struct Session {
     uid_t user = 0;
     std::future<void> thread;
   };
 
-  void listen() {
-    folders_.restore_runtime();
-    listen_at(folders_.socket(kHolderSocket), Peer::host);
-    if (!folders_.is_system()) return;
-    listen_at(make_system_folder(folders_.holder_for_containers(false)) / kHolderSocket, Peer::container);
-    listen_at(make_system_folder(folders_.holder_for_containers(true)) / kHolderSocket, Peer::urgent_container);
+  [[nodiscard]] bool listens_at(const fs::path& path) const {
+    return listeners_.contains(path) && file_id(path) == listeners_.at(path).id;
   }
 
-  void listen_at(const std::filesystem::path& path, Peer peer) {
-    const auto old = std::ranges::find(listeners_, peer, &Listener::peer);
-    if (old != listeners_.end() && old->is_in_place()) return;
+  void listen() {
+    if (!listens_at(folders_.socket(kHolderSocket))) {
+      folders_.restore_runtime();
+      listen_at(folders_.socket(kHolderSocket));
+    }
+    if (!folders_.is_system()) return;
+    std::error_code absent;
+    std::vector<fs::path> mounted(fs::directory_iterator(folders_.holders_for_urgent(), absent), {});
+    mounted.push_back(folders_.holder_for_background());
+    for (const fs::path& folder : mounted) {
+      if (!listens_at(folder / kHolderSocket)) listen_at(make_system_folder(folder) / kHolderSocket);
+    }
+  }
+
+  void listen_at(const fs::path& path) {
     Descriptor socket(checked(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "make a socket"));
     sockaddr_un address{.sun_family = AF_UNIX};
     path.native().copy(address.sun_path, sizeof address.sun_path - 1);
-    std::filesystem::remove_all(path);
+    fs::remove_all(path);
     checked(bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), "bind " + path.string());
     checked(::listen(socket.get(), SOMAXCONN), "listen on " + path.string());
-    if (folders_.is_system()) std::filesystem::permissions(path, std::filesystem::perms::all);
-    if (old != listeners_.end()) listeners_.erase(old);
-    listeners_.push_back({peer, path, file_id(path), std::move(socket)});
+    if (folders_.is_system()) fs::permissions(path, fs::perms::all);
+    listeners_[path] = {file_id(path), std::move(socket)};
   }
 
   void accept_callers() {
     std::vector<pollfd> events;
-    for (const Listener& each : listeners_) events.push_back({.fd = each.socket.get(), .events = POLLIN});
+    for (const auto& [path, listener] : listeners_) events.push_back({.fd = listener.socket.get(), .events = POLLIN});
     poll(events.data(), events.size(), kLookEveryMs);
-    for (auto event = events.begin(); const Listener& each : listeners_) {
-      if (event++->revents != 0 && !logging_failure([&] { accept(each); })) poll(nullptr, 0, kLookEveryMs);
+    for (auto event = events.begin(); const auto& each : listeners_) {
+      if (event++->revents != 0 && !logging_failure([&] { accept(each.first); })) poll(nullptr, 0, kLookEveryMs);
     }
   }
 
-  void accept(const Listener& listener) {
-    Descriptor socket(checked(accept4(listener.socket.get(), nullptr, nullptr, SOCK_CLOEXEC), "accept a client"));
+  void accept(const fs::path& path) {
+    const int listener = listeners_.at(path).socket.get();
+    Descriptor socket(checked(accept4(listener, nullptr, nullptr, SOCK_CLOEXEC), "accept a client"));
     const uid_t user = peer_of(socket.get()).credentials.uid;
     if (std::ranges::count(sessions_, user, &Session::user) >= kMostClientsOfUser) return;
-    sessions_.push_back(
-        {user, std::async(std::launch::async, &Holder::serve, this, std::move(socket), user, listener.peer)});
+    sessions_.push_back({user, std::async(std::launch::async, &Holder::serve, this, std::move(socket), user, path)});
   }
 
-  void serve(Descriptor accepted, uid_t user, Peer peer) {
+  void serve(Descriptor accepted, uid_t user, const fs::path& path) {
     std::optional<TurnRelay> relay;
     const Descriptor socket = std::move(accepted);  // closed first, since a client that exits waits for that
     HolderMessage hello;
     std::vector<Descriptor> files;
     if (!hello.receive(socket.get(), files)) return;
     std::array table{table_of(hello.card_uuid, user)};
-    if (peer != Peer::host) table = {relay.emplace(table[0], user, peer == Peer::urgent_container).table()};
+    if (path != folders_.socket(kHolderSocket)) {
+      const std::string card = fmt::format("{:02x}", fmt::join(hello.card_uuid, ""));
+      table = {relay.emplace(table[0], user, path.parent_path() == folders_.holder_for_urgent(card)).table()};
+    }
     // A client that has died already may still have sent its descriptors.
     [[maybe_unused]] const bool is_there = HolderMessage{HolderMessage::Kind::table}.send(socket.get(), table);
     if (files.size() == 2) return HeldClient(hello, user, std::move(files[0]), files[1], roster_).hold(socket);
@@ -115,7 +120,7 @@ class Holder {
   }
 
   const Folders& folders_;
-  std::vector<Listener> listeners_;
+  std::map<fs::path, Listener> listeners_;
   std::mutex mutex_;
   std::map<std::array<std::uint8_t, 16>, Descriptor> tables_;
   std::map<uid_t, std::size_t> tables_made_;

@@ -5,7 +5,6 @@
 #include <sys/types.h>
 
 #include <memory>
-#include <optional>
 #include <thread>
 
 #include "os/descriptor.hpp"
@@ -23,16 +22,18 @@ class TurnRelay {
   [[nodiscard]] int table() const { return own_file_.get(); }
 
  private:
+  static constexpr std::uint32_t kNoSlot = edf::kMostDemands;
+
   struct Unmap {
     void operator()(TurnTable* table) const;
   };
   using Mapping = std::unique_ptr<TurnTable, Unmap>;
   static Mapping map(const Descriptor& file);
 
-  [[nodiscard]] std::optional<std::uint32_t> claim_slot();
+  void claim_slot();
   [[nodiscard]] edf::Demand allowed(edf::Demand demand) const;
   void carry_out(const std::stop_token& stop);
-  void carry_in(const std::stop_token& stop, std::uint32_t own_slot);
+  void carry_in(const std::stop_token& stop);
 
   uid_t user_;
   bool is_urgent_;
@@ -40,8 +41,11 @@ class TurnRelay {
   Descriptor own_file_ = make_turn_table();
   Mapping cards_ = map(cards_file_);
   Mapping own_ = map(own_file_);
-  std::atomic<std::uint32_t> carried_in_;  // announcements
-  std::jthread thread_{[this](const std::stop_token& stop) { carry_out(stop); }};
+  std::atomic<std::uint32_t> carried_in_;      // announcements
+  std::atomic<std::uint32_t> has_joined_;      // until then it costs the others no wake-up
+  std::atomic<std::uint32_t> slot_ = kNoSlot;  // in the card's table
+  std::jthread inward_{[this](const std::stop_token& stop) { carry_in(stop); }};
+  std::jthread outward_{[this](const std::stop_token& stop) { carry_out(stop); }};
 };
 
 }  // namespace cotenant

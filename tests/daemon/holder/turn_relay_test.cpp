@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 #include <sys/mman.h>
 
+#include <list>
 #include <support/eventually.hpp>
 
 namespace cotenant {
@@ -52,14 +53,29 @@ TEST_F(RelayedTurns, ABackgroundContainerCanForgeNoRequestAndEraseNone) {
   card.slots[0].demand.write(real);
   edf::Demand forged = request_of(kStranger);
   forged.band = SmRange::of(0, 16);
-  forged.drains_at = 5s;
+  forged.launched_at = time_now();
+  forged.drains_at = time_now() + 1h;
   join(false, forged);
 
   const edf::Demand seen = card.slots[1].demand.read();
-  EXPECT_EQ(std::tuple(seen.role, seen.user, seen.drains_at), std::tuple(Role::background, kOwner, Nanoseconds(5s)));
+  EXPECT_EQ(std::pair(seen.role, seen.user), std::pair(Role::background, kOwner));
+  EXPECT_EQ(seen.backlog(forged.launched_at), 2ms);
   EXPECT_FALSE(seen.is_open(time_now()) || seen.is_admitted());
   EXPECT_EQ(card.slots[0].demand.read().open_until, real.open_until);
   EXPECT_EQ(card.slots_used, 2);
+}
+
+TEST_F(RelayedTurns, BackgroundContainersLeaveSlotsForOthersAndStillMakeWay) {
+  const edf::Demand request = request_of(kStranger);
+  card.slots[0].demand.write(request);
+  std::list<TurnRelay> crowd;
+  for (std::size_t count = 0; count < edf::kMostDemands; ++count) {
+    TurnTable& inside = table_in(crowd.emplace_back(file.get(), kOwner, false).table());
+    inside.slots_used = 1;
+    inside.announce();
+    ASSERT_TRUE(eventually([&] { return inside.slots[1].demand.read().open_until == request.open_until; }));
+  }
+  EXPECT_EQ(card.slots_used, edf::kMostDemands / 2);
 }
 
 TEST_F(RelayedTurns, AnUrgentContainersRequestIsAnnouncedUnderItsRealUserAndEndsWithIt) {

@@ -118,8 +118,11 @@ template <class Run>
 CUresult retry_until_ready(Run run) {
   CUresult result = run();
   if (result == CUDA_ERROR_MPS_SERVER_NOT_READY) warn("waiting for this GPU's MPS server to recover from a fault");
-  const Nanoseconds until = time_now() + kRecoveryLimit;
-  while (result == CUDA_ERROR_MPS_SERVER_NOT_READY && time_now() < until) {
+  // Clients that have exited keep their places until the holder has closed them, one after another.
+  constexpr auto kClosingLimit = 3s;
+  const Nanoseconds began = time_now();
+  while ((result == CUDA_ERROR_MPS_SERVER_NOT_READY && time_now() < began + kRecoveryLimit) ||
+         (means_full_server(result) && time_now() < began + kClosingLimit)) {
     std::this_thread::sleep_for(100ms);
     result = run();
   }

@@ -44,12 +44,11 @@ bool is_ours_to_choose() {
   return queues != nullptr && ours != nullptr && std::string_view(queues) == ours && std::strlen(ours) == 1;
 }
 
-// A program that names its own number gets as many queues for copies, as it would have. The variable's name is spoiled
-// in place, since unsetenv is not safe beside the program's threads.
+// A program that names its own number gets as many queues for copies, as it would have.
 void withdraw_copy_queues() {
-  char* value = std::getenv(kCopyQueuesVariable);
+  const char* value = std::getenv(kCopyQueuesVariable);
   if (value != nullptr && std::string_view(value) == kUsualCopyQueues && std::getenv(kOwnQueuesVariable) != nullptr)
-    value[-2] = '_';
+    unsetenv(kCopyQueuesVariable);
 }
 
 }  // namespace
@@ -65,16 +64,18 @@ void claim_queues(const JobLink& link) {
   static std::atomic<pid_t> claimed_by;
   if (!is_ours_to_choose()) return withdraw_copy_queues();
   if (link.mps_pipes().empty() || claimed_by.exchange(getpid()) == getpid()) return;
-  const char digit = static_cast<char>('0' + claim_number(link));
-  // In place, since setenv is not safe beside the program's threads.
-  for (const char* name : {kQueuesVariable, kOwnQueuesVariable}) {
-    if (char* value = std::getenv(name)) *value = digit;
-  }
+  const std::string number = std::to_string(claim_number(link));
+  // Both exist, and glibc frees nothing to replace one, so the program's threads may be reading them.
+  for (const char* name : {kQueuesVariable, kOwnQueuesVariable}) setenv(name, number.c_str(), 1);
 }
 // NOLINTEND(concurrency-mt-unsafe)
 
+bool means_full_server(CUresult result) {
+  return result == CUDA_ERROR_MPS_MAX_CLIENTS_REACHED || result == CUDA_ERROR_MPS_MAX_CONNECTIONS_REACHED;
+}
+
 void explain_refusal(CUresult result) {
-  if (result != CUDA_ERROR_MPS_MAX_CLIENTS_REACHED && result != CUDA_ERROR_MPS_MAX_CONNECTIONS_REACHED) return;
+  if (!means_full_server(result)) return;
   static std::atomic<bool> has_warned;
   if (has_warned.exchange(true)) return;
   warn("this GPU's MPS server is full (" + std::to_string(most_clients()) +

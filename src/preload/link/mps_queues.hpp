@@ -15,6 +15,7 @@ std::uint32_t own_queues();
 // Before cuInit, which reads the number.
 void claim_queues(const JobLink& link);
 
+[[nodiscard]] bool means_full_server(CUresult result);
 // Says what a failure to start means, if it is that the server is full.
 void explain_refusal(CUresult result);
 

@@ -61,7 +61,7 @@ void CardScheduler::pause(JobId id, std::optional<std::string> reason, Moment no
 
 void CardScheduler::set_wishes(JobId id, QueueWishes wishes) {
   Tenant& tenant = tenants_.at(id);
-  if (std::exchange(tenant.queue, wishes).fills_gaps != wishes.fills_gaps) cycle_for(tenant.domain).is_stale = true;
+  if (std::exchange(tenant.queue, wishes) != wishes) cycle_for(tenant.domain).is_stale = true;
 }
 
 void CardScheduler::set_user_parts(const ByUser& parts, Moment now) {

@@ -131,8 +131,12 @@ void PlanCycle::replan() {
     scope.auto_sized.push_back(job.id);
     scope.is_ordered |= tenants.at(job.id).queue.fills_gaps;
   }
-  // Priority is kept for services, and does not reach a share.
-  scope.is_ordered &= surroundings_.urgent_jobs == 0 && scope.free_sms.groups() == card_.groups();
+  // Priority is kept for services, and does not reach a share. A job outside a sweep needs the search, for its floor.
+  const auto is_of_sweep = [this](JobId id) {
+    return tenants.at(id).queue.may_pause && !tenants.at(id).queue.needs_pace;
+  };
+  scope.is_ordered &= std::ranges::all_of(scope.auto_sized, is_of_sweep) && surroundings_.urgent_jobs == 0 &&
+                      scope.free_sms.groups() == card_.groups();
   enter(std::move(scope));
   is_stale = false;
 

@@ -46,6 +46,7 @@ struct QueueWishes {
   bool may_pause = false;   // so nobody minds if it is held for a little longer
   bool needs_pace = false;  // alone, to know how much work the job is
   bool fills_gaps = false;  // as in Verdict
+  bool operator==(const QueueWishes&) const = default;
 };
 
 // A job on a card: what has been measured of it, and what it is to be told.

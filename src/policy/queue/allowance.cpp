@@ -104,9 +104,10 @@ bool awaits_first_allocation(const Line& likes) {
 // It is granted in steps, since what a job takes next may be of a kind that cannot move.
 std::optional<std::uint64_t> movable_allowance(const OrderDevice& device, const Line& residents, const Claim& claim) {
   const OrderJob& job = *claim.job;
-  if (is_sure(claim) || job.allowance == 0 || job.bytes > job.movable_bytes + kSmallJobBytes) return std::nullopt;
+  if (is_sure(claim) || job.allowance == 0) return std::nullopt;
   const std::uint64_t for_all = std::min(device.swap_room, free_of(device) - free_of(device) / kGrowingPart);
-  const std::uint64_t bytes = std::min(2 * job.asked_bytes, for_all / residents.size());
+  const std::uint64_t step = free_of(device) / kUnknownPart / residents.size();
+  const std::uint64_t bytes = std::min(kContextBytes + job.movable_bytes + step, for_all / residents.size());
   const bool is_granted = job.asked_bytes <= bytes && expected_bytes(claim) <= for_all / residents.size() &&
                           fits(device, residents, claim, bytes);
   return is_granted ? std::optional(bytes) : std::nullopt;

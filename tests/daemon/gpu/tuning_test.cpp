@@ -111,7 +111,7 @@ TEST_F(Tuning, GivesPriorityInTheQueuesOrderAndTriesNothingElseMeanwhile) {
   EXPECT_FALSE(run_until([&] { return !jobs[2]->grant().sms.is_whole_card() || jobs[1]->grant().has_priority; }, 5s));
   EXPECT_TRUE(jobs[0]->grant().has_priority && jobs[2]->grant().has_priority);
 
-  scheduler.set_wishes(2, {.may_pause = true});
+  scheduler.set_wishes(3, {});  // a job in the foreground
   EXPECT_TRUE(run_until([&] { return !jobs[2]->grant().sms.is_whole_card(); }, 5s));
 }
 

@@ -9,11 +9,23 @@
 namespace cotenant::priority {
 namespace {
 
+constexpr double kClearStepRatio = 8;
+
+// A job with long steps may look bound by the host and still fill the card, so it must not be the only one favoured.
+std::optional<Proposal> for_far_shorter_steps(const SearchView& view) {
+  const auto [quick, slow] = std::ranges::minmax_element(view.jobs, {}, &JobView::step_s);
+  if (!quick->is_gpu_bound() || slow->is_gpu_bound() || slow->step_s < kClearStepRatio * quick->step_s)
+    return std::nullopt;
+  Candidate candidate{&kKind, view.search.plain().candidate.jobs};
+  candidate.jobs[quick - view.jobs.begin()].has_priority = true;
+  return view.search.has_tried(candidate) ? std::nullopt : std::optional(Proposal{candidate, 0.05});
+}
+
 std::optional<Proposal> propose(const SearchView& view) {
   if (!view.has_whole_card()) return std::nullopt;  // it does not reach a share
   constexpr std::size_t kMostFavoured = 3;
   constexpr double kLeastStepRatio = 2;
-  constexpr double kClearStepRatio = 8;
+  if (std::optional<Proposal> quickest = for_far_shorter_steps(view)) return quickest;
   std::vector<std::size_t> order(view.jobs.size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](std::size_t i) {

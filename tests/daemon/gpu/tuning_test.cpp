@@ -141,6 +141,14 @@ TEST_F(Tuning, GivesPriorityToAJobThatIsBoundByTheHostAndTriesNoSplit) {
   EXPECT_EQ(scheduler.report().trials.size(), 2);
 }
 
+TEST_F(Tuning, FirstTriesPriorityForShortStepsBesideLongOnesThatTheHostPaces) {
+  const SimulatedJob& quick = arrive(kCopying, 4);
+  SimulatedJob& slow = arrive({.grip = 4}, 90);
+  slow.host_part = 0.8;
+  ASSERT_TRUE(run_until([&] { return quick.grant().has_priority || slow.grant().has_priority; }, 3s));
+  EXPECT_TRUE(quick.grant().has_priority);
+}
+
 TEST_F(Tuning, SplitsBackgroundJobsInTheGapsOfAServiceWithoutHoldingThem) {
   const SimulatedJob& first = arrive(kArithmetic);
   const SimulatedJob& second = arrive(kCopying);

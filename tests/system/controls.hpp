@@ -37,6 +37,7 @@ struct Controls {
   std::atomic<int> pid;
   std::atomic<int> queues;  // that it asked MPS for
   std::atomic<bool> limits_copy_queues;
+  bool names_queues_by_a_literal = false;
   std::atomic<int> sms;  // that ran its latest kernel
   std::atomic<std::int64_t> launched;
   std::atomic<std::int64_t> finished;

@@ -33,6 +33,12 @@ TEST_F(HardwareQueues, AreAsManyAsWithoutMpsUntilTheServerIsCrowded) {
   EXPECT_EQ(queues_of_next(5), 8) << "the user's own number";
 }
 
+TEST_F(HardwareQueues, MayBeNamedInMemoryThatCannotBeWritten) {
+  Workload& workload = prepare("literal");
+  workload.controls.names_queues_by_a_literal = true;
+  EXPECT_EQ(run_job(workload).finish(), 0);
+}
+
 TEST_F(HardwareQueues, ForCopiesAreAsManyAsWithoutCotenant) {
   EXPECT_TRUE(run_job("usual").controls.limits_copy_queues);
   Workload& own = prepare("own");

@@ -157,6 +157,8 @@ int main(int argc, char** argv) {
 #ifdef __SANITIZE_THREAD__
   take_signals_on_an_idle_thread();
 #endif
+  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): as C programs do
+  if (controls->names_queues_by_a_literal) putenv(const_cast<char*>("CUDA_DEVICE_MAX_CONNECTIONS=8"));
   Program program;
   if (const char* queues = std::getenv("CUDA_DEVICE_MAX_CONNECTIONS")) controls->queues = std::stoi(queues);
   controls->limits_copy_queues = std::getenv("CUDA_DEVICE_MAX_COPY_CONNECTIONS") != nullptr;

@@ -104,6 +104,14 @@ TEST_F(MoreEndingsDeathTest, ExitHandlersCanStillLaunch) {
               drained());
 }
 
+TEST_F(MoreEndingsDeathTest, AProcessThatLingersInALateExitHandlerSaysThatItsMemoryCannotMove) {
+  if (!preloaded()) GTEST_SKIP() << "only the library moves memory";
+  const auto linger = [] {
+    _exit(eventually([] { return job().own_slot().swap.setback == cotenant::Obstacle::running; }) ? 7 : 1);
+  };
+  EXPECT_EXIT((std::atexit(linger), Doomed(), std::exit(0)), ExitedWithCode(7), drained());
+}
+
 TEST_F(MoreEndingsDeathTest, ExitWhileAnotherThreadGoesOnLaunching) {
   if (!preloaded()) GTEST_SKIP() << "without the library it dies busy";
   const auto exit_beside_a_worker = [] {

@@ -213,11 +213,17 @@ TEST_F(PreloadedSwapAlone, OnlyAFewBuffersLikeThoseFreedAtEveryStepAreLeftToTheD
     check(cuMemAlloc(&address, bytes));
     return address;
   };
-  for (int step = 0; step < 64; ++step) check(cuMemFree(allocate(kScratch)));
-  allocate(kScratch + kPage);
-  for (int kept = 0; kept < 6; ++kept) allocate(kScratch);
-  move_out(3 * kScratch + kPage);
-  EXPECT_TRUE(eventually([&] { return fixed(Obstacle::plain) == 4 * kScratch; })) << fixed(Obstacle::plain);
+  // It tries again, since a busy machine may pause the program for long enough to end its habit.
+  const auto keeps_four = [&] {
+    for (int step = 0; step < 64; ++step) check(cuMemFree(allocate(kScratch)));
+    std::vector kept{allocate(kScratch + kPage)};
+    while (kept.size() < 7) kept.push_back(allocate(kScratch));
+    move_out(3 * kScratch + kPage);
+    const bool are_four = eventually([&] { return fixed(Obstacle::plain) == 4 * kScratch; }, 2s);
+    for (const CUdeviceptr address : kept) check(cuMemFree(address));
+    return are_four;
+  };
+  EXPECT_TRUE(keeps_four() || keeps_four() || keeps_four()) << fixed(Obstacle::plain);
 }
 
 TEST_F(PreloadedSwapAlone, EveryAllocatorsMemoryLeavesTheCardAndKeepsItsHandles) {

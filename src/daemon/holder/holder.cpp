@@ -80,6 +80,7 @@ class Holder {
 
   void accept_callers() {
     std::vector<pollfd> events;
+    events.reserve(listeners_.size());
     for (const auto& [path, listener] : listeners_) events.push_back({.fd = listener.socket.get(), .events = POLLIN});
     poll(events.data(), events.size(), kLookEveryMs);
     for (auto event = events.begin(); const auto& each : listeners_) {

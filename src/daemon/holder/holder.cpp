@@ -50,7 +50,8 @@ class Holder {
   };
 
   [[nodiscard]] bool listens_at(const fs::path& path) const {
-    return listeners_.contains(path) && file_id(path) == listeners_.at(path).id;
+    const FileId id = file_id(path);
+    return id != FileId() && listeners_.contains(path) && id == listeners_.at(path).id;
   }
 
   void listen() {

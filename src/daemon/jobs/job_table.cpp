@@ -270,7 +270,9 @@ void JobTable::measure(Job& job) {
   const auto elapsed = now - std::exchange(job.followed_at, now);
   const bool awaits_room = job.memory().wanted > 0 || job.lacks_room;
   const bool is_held = (job.paused && waits_at_a_launch(block)) || awaits_room;
-  if (!is_held && !tenant.queue.fills_gaps) attempt.run_s += elapsed / 1.0s;
+  // One that only fills gaps is as good as paused between them.
+  const double worked_s = std::clamp<double>(job.earlier_work_s + tenant.work_s - attempt.work_s, 0.0, elapsed / 1.0s);
+  if (!is_held) attempt.run_s += tenant.is_behind ? worked_s : elapsed / 1.0s;
   if (!is_held && has_a_context(job)) attempt.gpu_s += elapsed / 1.0s;
   attempt.seen_at = unix_time();
   // The scheduler takes such a wait for work on the host.

@@ -192,6 +192,7 @@ void PlanCycle::give_grants(Plan plan) {
     tenant.give(
         Grant{.sms = given.sms, .pacing = pacing, .measure = measure, .has_priority = has_priority, .held = given.held},
         given.narrow_groups, given.sm_percent);
+    tenant.is_behind = scope_.is_ordered && scope_.has(id) && tenant.queue.fills_gaps;
     tenant.reason = tenant.pause || tenant.task.reason.empty() ? given.reason : tenant.task.reason;
     if (tenant.is_starved) tenant.reason = "gets nothing, since a service or a real-time job leaves no gap for it";
     if (surroundings_.has_rivals() && tenant.activity != Activity::idle && !tenant.is_urgent) {
@@ -205,9 +206,7 @@ double PlanCycle::present_speed(const Tenant& tenant) const {
   if (tenant.sample.is_waiting && (tenant.grant.held || !surroundings_.is_paced)) return 0;
   if (tenant.activity != Activity::busy || tenant.is_urgent) return 1;
   const SmRange range = tenant.grant.sms;
-  const auto weight_of = [this](const Tenant& job) {
-    return scope_.is_ordered && job.queue.fills_gaps ? kGapsPart : 1;
-  };
+  const auto weight_of = [](const Tenant& job) { return job.is_behind ? kGapsPart : 1; };
   double weights = 0;
   for (const auto& [id, other] : tenants) {
     if (other.activity == Activity::busy && !other.sample.is_waiting && !other.is_urgent && other.grant.sms == range)

@@ -101,6 +101,7 @@ struct Tenant : JobView {
   int narrow_groups = 0;
   int sm_percent = 0;
   std::string reason;
+  bool is_behind = false;    // it only fills gaps, as the queue wishes
   bool yields_turn = false;  // it is held for another job's time; that is no new grant, so no measurement is lost
   double foreign_part = 0;   // these four are as in JobBlock
   double whole_gpu_share = 0;

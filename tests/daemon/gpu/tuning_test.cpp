@@ -110,9 +110,11 @@ TEST_F(Tuning, GivesPriorityInTheQueuesOrderAndTriesNothingElseMeanwhile) {
   }
   EXPECT_FALSE(run_until([&] { return !jobs[2]->grant().sms.is_whole_card() || jobs[1]->grant().has_priority; }, 5s));
   EXPECT_TRUE(jobs[0]->grant().has_priority && jobs[2]->grant().has_priority);
+  EXPECT_TRUE(scheduler.tenant(2).is_behind);
 
   scheduler.set_wishes(3, {});  // a job in the foreground
   EXPECT_TRUE(run_until([&] { return !jobs[2]->grant().sms.is_whole_card(); }, 5s));
+  EXPECT_FALSE(scheduler.tenant(2).is_behind);
 }
 
 TEST_F(Tuning, HoldsNoCrowdWithAForegroundJobInIt) {

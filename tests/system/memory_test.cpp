@@ -67,6 +67,20 @@ TEST_F(Memory, APeakShowsAtOnce) {
   EXPECT_EQ(run.wait().code, 0);
 }
 
+TEST_F(Memory, LikeJobsThatGrowTogetherAndThenEachNeedMostOfTheCardAllFinish) {
+  const Words names{"a", "b", "c", "d"};
+  Words steps{"allocate 250", rest("started"), "allocate 250", "allocate 250", "allocate 250"};
+  // The last fits only once the others' memory has moved.
+  steps.insert(steps.end(), {"write 4", rest("together"), "allocate 76000", "write 4", "check"});
+  for (const std::string& name : names) ASSERT_EQ(call(scripted({"submit"}, name, steps)).code, 0);
+  for (const std::string& name : names) ASSERT_TRUE(comes_to_show(name, "memory_bytes", 250)) << name;
+  announce("started");
+  for (const std::string& name : names) ASSERT_TRUE(comes_to_show(name, "memory_bytes", 1000)) << name;
+  announce("together");
+  for (const std::string& name : names) EXPECT_EQ(call({"wait", name}).code, 0) << call({"logs", name}).out;
+  EXPECT_TRUE(std::ranges::any_of(names, [&](const std::string& name) { return figure(name, "moved_bytes") > 0; }));
+}
+
 TEST_F(Memory, AQuotaCanBeRaisedWhileTheJobRuns) {
   Command& run =
       start(scripted({"run", "--memory", "1GiB"}, "growing", {"allocate 1024", until("raised"), "allocate 1024"}));

@@ -3,6 +3,7 @@
 #include "core/error.hpp"
 #include "kubernetes/api_server.hpp"
 #include "os/files.hpp"
+#include "os/process.hpp"
 #include "rpc/messages.hpp"
 
 namespace cotenant::kubernetes {
@@ -32,8 +33,6 @@ fs::path file_of(const Node& node, const std::string& uid, const char* extension
 }
 
 }  // namespace
-
-std::string boot_id() { return read_file("/proc/sys/kernel/random/boot_id"); }
 
 void Node::publish() const {
   const auto slice = slice_of(get_object("/api/v1/nodes/" + node_name), cards_of(*this), memory_factor);

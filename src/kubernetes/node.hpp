@@ -9,7 +9,6 @@ namespace cotenant::kubernetes {
 
 // Among the programs. No card is offered and no claim prepared unless it has this boot's id, in place of a problem.
 inline constexpr const char* kRuntimeVerdictFile = "runtime_verdict";
-std::string boot_id();
 
 // The driver's work on its node. All that it knows is in files and in the API server, so it can restart at any time.
 // It never talks to the daemon: a claim's CDI device has the hook that does, when a container starts.

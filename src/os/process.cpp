@@ -21,8 +21,7 @@ std::string read_proc(pid_t pid, const char* file) { return read_file("/proc/" +
 // Start times count from boot, so they alone could match a record from before a restart.
 std::int64_t boot_stamp() {
   constexpr int kDigits = 15;
-  static const std::int64_t kStamp =
-      std::stoll(fingerprint(read_file("/proc/sys/kernel/random/boot_id")).substr(0, kDigits), nullptr, 16);
+  static const std::int64_t kStamp = std::stoll(fingerprint(boot_id()).substr(0, kDigits), nullptr, 16);
   return kStamp;
 }
 
@@ -32,6 +31,8 @@ void add_entry(Environment& environment, std::string_view entry) {
 }
 
 }  // namespace
+
+std::string boot_id() { return read_file("/proc/sys/kernel/random/boot_id"); }
 
 bool is_alive(const ProcessId& process) {
   const auto found = find_process(process.pid);

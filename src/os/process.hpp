@@ -18,6 +18,8 @@ namespace cotenant {
 // Each daemon has a value of its own, by which it knows its helpers.
 inline constexpr const char* kHelperVariable = "COTENANT_HELPER";
 
+std::string boot_id();
+
 bool is_alive(const ProcessId& process);
 Descriptor open_pidfd(const ProcessId& process);         // none once it has ended
 void send_signal(const ProcessId& process, int number);  // does nothing once it has ended

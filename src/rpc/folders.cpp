@@ -132,8 +132,9 @@ Folders::Folders(const Path& state, const Path& runtime)
   make_system_folder(mps_logs("any").parent_path());
 }
 
-// By the digits alone, since a socket's path is short.
-fs::path Folders::holder_for_urgent(std::string card_uuid) const {
+fs::path Folders::holder_for_container(bool is_urgent, std::string card_uuid) const {
+  if (!is_urgent) return runtime_ / "holder";
+  // By the digits alone, since a socket's path is short.
   std::erase_if(card_uuid, [](unsigned char letter) { return std::isxdigit(letter) == 0; });
   return holders_for_urgent() / card_uuid;
 }

@@ -58,8 +58,7 @@ class Folders {
   [[nodiscard]] Path container_block(JobId id) const { return block(id).replace_extension(".container") / "block"; }
   // Each has one of the holder's sockets and nothing else. By which, the holder knows whether a container may ask
   // others to make way, and on which card.
-  [[nodiscard]] Path holder_for_background() const { return runtime_ / "holder"; }
-  [[nodiscard]] Path holder_for_urgent(std::string card_uuid) const;
+  [[nodiscard]] Path holder_for_container(bool is_urgent, std::string card_uuid) const;
   [[nodiscard]] Path holders_for_urgent() const { return runtime_ / "urgent"; }
 
   // A socket's path may hold only 107 bytes, so these are short however deep the folders lie.

@@ -90,7 +90,7 @@ void mount_job_folder(const ContainerRoot& root, JobTicket ticket, const Folders
   }
   add("block", path_of(open_container_block(folders.container_block(ticket.id))), true);
   // A folder, since the socket is another if the holder starts again.
-  add("holder", is_urgent ? folders.holder_for_urgent(ticket.visible_devices) : folders.holder_for_background(), false);
+  add("holder", folders.holder_for_container(is_urgent, ticket.visible_devices), false);
   create_symlink(fs::path("holder") / kHolderSocket, draft / kHolderSocket);
   if (const fs::path group = ticket.mps_pipes; !group.empty()) {
     const fs::path name = fs::path(kContainerServers).filename();

@@ -1,7 +1,6 @@
 #include "daemon/holder/held_client.hpp"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 
 #include <thread>
 
@@ -22,18 +21,14 @@ constexpr Nanoseconds kUnfencedWaitAlone = 500ms;  // with no neighbour to harm
 constexpr Nanoseconds kStaleAfter = 200ms;
 constexpr int kGracesWithoutProgress = 30;
 
-DrainPage* map_drain_page(const Descriptor& file) {
+Mapping<DrainPage> map_drain_page(const Descriptor& file) {
   const int seals = fcntl(file.get(), F_GET_SEALS);
   const bool is_safe = seals > 0 && (seals & F_SEAL_SHRINK) != 0 && lseek(file.get(), 0, SEEK_END) == sizeof(DrainPage);
-  void* memory =
-      is_safe ? mmap(nullptr, sizeof(DrainPage), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0) : MAP_FAILED;
-  if (memory == MAP_FAILED) throw std::runtime_error("a client sent no drain page");
-  return static_cast<DrainPage*>(memory);
+  if (!is_safe) throw std::runtime_error("a client sent no drain page");
+  return map_shared<DrainPage>(file);
 }
 
 }  // namespace
-
-void HeldClient::Unmap::operator()(DrainPage* page) const { munmap(page, sizeof(DrainPage)); }
 
 HeldClient::HeldClient(const HolderMessage& hello, uid_t user, Descriptor block, const Descriptor& page, Roster& roster)
     : slot_(static_cast<int>(hello.slot % JobBlock::kSlots)),

@@ -2,9 +2,9 @@
 
 #include <functional>
 #include <list>
-#include <memory>
 #include <mutex>
 
+#include "daemon/holder/mapping.hpp"
 #include "shm/drain_page.hpp"
 #include "shm/holder_messages.hpp"
 
@@ -28,10 +28,6 @@ class HeldClient {
   void hold(const Descriptor& socket);
 
  private:
-  struct Unmap {
-    void operator()(DrainPage* page) const;
-  };
-
   [[nodiscard]] bool may_hold(std::size_t descriptors);
   [[nodiscard]] bool has_neighbours(const std::function<bool(const HeldClient&)>& test = {}) const;
   [[nodiscard]] bool await_drain();
@@ -42,7 +38,7 @@ class HeldClient {
   uid_t user_;
   Descriptor block_;
   Nanoseconds grace_;
-  std::unique_ptr<DrainPage, Unmap> page_;
+  Mapping<DrainPage> page_;
   Roster& roster_;
   std::size_t descriptors_ = 0;  // under the roster's lock
 };

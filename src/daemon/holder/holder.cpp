@@ -62,7 +62,7 @@ class Holder {
     if (!folders_.is_system()) return;
     std::error_code absent;
     std::vector<fs::path> mounted(fs::directory_iterator(folders_.holders_for_urgent(), absent), {});
-    mounted.push_back(folders_.holder_for_background());
+    mounted.push_back(folders_.holder_for_container(false, ""));
     for (const fs::path& folder : mounted) {
       if (!listens_at(folder / kHolderSocket)) listen_at(make_system_folder(folder) / kHolderSocket);
     }
@@ -103,28 +103,30 @@ class Holder {
     HolderMessage hello;
     std::vector<Descriptor> files;
     if (!hello.receive(socket.get(), files)) return;
-    std::array table{table_of(hello.card_uuid, user)};
+    const Descriptor& cards_table = table_of(hello.card_uuid, user);
     if (path != folders_.socket(kHolderSocket)) {
       const std::string card = fmt::format("{:02x}", fmt::join(hello.card_uuid, ""));
-      table = {relay.emplace(table[0], user, path.parent_path() == folders_.holder_for_urgent(card)).table()};
+      relay.emplace(cards_table, user, path.parent_path() == folders_.holder_for_container(true, card));
     }
+    const std::array table{relay ? relay->table() : cards_table.get()};
     // A client that has died already may still have sent its descriptors.
     [[maybe_unused]] const bool is_there = HolderMessage{HolderMessage::Kind::table}.send(socket.get(), table);
     if (files.size() == 2) return HeldClient(hello, user, std::move(files[0]), files[1], roster_).hold(socket);
     while (hello.receive(socket.get(), files)) files.clear();
   }
 
-  int table_of(const std::array<std::uint8_t, 16>& card, uid_t user) {
+  const Descriptor& table_of(const std::array<std::uint8_t, 16>& card, uid_t user) {
     const std::scoped_lock lock(mutex_);
-    if (tables_.contains(card)) return tables_[card].get();
-    if (++tables_made_[user] > kMostTablesOfUser) return -1;
-    return (tables_[card] = make_turn_table()).get();
+    if (tables_.contains(card)) return tables_[card];
+    if (++tables_made_[user] > kMostTablesOfUser) return no_table_;
+    return tables_[card] = make_turn_table();
   }
 
   const Folders& folders_;
   std::map<fs::path, Listener> listeners_;
   std::mutex mutex_;
   std::map<std::array<std::uint8_t, 16>, Descriptor> tables_;
+  const Descriptor no_table_;
   std::map<uid_t, std::size_t> tables_made_;
   Roster roster_;
   std::list<Session> sessions_;

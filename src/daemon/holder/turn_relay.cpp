@@ -31,19 +31,10 @@ Descriptor make_turn_table() {
   return table;
 }
 
-void TurnRelay::Unmap::operator()(TurnTable* table) const { munmap(table, sizeof(TurnTable)); }
-
-TurnRelay::Mapping TurnRelay::map(const Descriptor& file) {
-  void* memory = mmap(nullptr, sizeof(TurnTable), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
-  checked(memory == MAP_FAILED ? -1 : 0, "map a turn table");
-  return Mapping(static_cast<TurnTable*>(memory));
-}
-
-TurnRelay::TurnRelay(int cards_table, uid_t user, bool is_urgent)
+TurnRelay::TurnRelay(const Descriptor& cards_table, uid_t user, bool is_urgent)
     : user_(user),
       is_urgent_(is_urgent),
-      cards_file_(checked(open(("/proc/self/fd/" + std::to_string(cards_table)).c_str(), O_RDWR | O_CLOEXEC),
-                          "open a turn table")) {}
+      cards_file_(checked(open(path_of(cards_table).c_str(), O_RDWR | O_CLOEXEC), "open a turn table")) {}
 
 void TurnRelay::claim_slot() {
   for (std::uint32_t slot = 0; slot < edf::kMostDemands - (is_urgent_ ? 0 : kSlotsKept); ++slot) {

@@ -4,10 +4,9 @@
 
 #include <sys/types.h>
 
-#include <memory>
 #include <thread>
 
-#include "os/descriptor.hpp"
+#include "daemon/holder/mapping.hpp"
 #include "shm/turn_table.hpp"
 
 namespace cotenant {
@@ -16,19 +15,13 @@ Descriptor make_turn_table();
 
 class TurnRelay {
  public:
-  TurnRelay(int cards_table, uid_t user, bool is_urgent);
+  TurnRelay(const Descriptor& cards_table, uid_t user, bool is_urgent);
 
   // For the process.
   [[nodiscard]] int table() const { return own_file_.get(); }
 
  private:
   static constexpr std::uint32_t kNoSlot = edf::kMostDemands;
-
-  struct Unmap {
-    void operator()(TurnTable* table) const;
-  };
-  using Mapping = std::unique_ptr<TurnTable, Unmap>;
-  static Mapping map(const Descriptor& file);
 
   void claim_slot();
   [[nodiscard]] edf::Demand allowed(edf::Demand demand) const;
@@ -39,8 +32,8 @@ class TurnRelay {
   bool is_urgent_;
   Descriptor cards_file_;  // opened anew, since a claim on a slot belongs to the open file
   Descriptor own_file_ = make_turn_table();
-  Mapping cards_ = map(cards_file_);
-  Mapping own_ = map(own_file_);
+  Mapping<TurnTable> cards_ = map_shared<TurnTable>(cards_file_);
+  Mapping<TurnTable> own_ = map_shared<TurnTable>(own_file_);
   std::atomic<std::uint32_t> carried_in_;      // announcements
   std::atomic<std::uint32_t> has_joined_;      // until then it costs the others no wake-up
   std::atomic<std::uint32_t> slot_ = kNoSlot;  // in the card's table

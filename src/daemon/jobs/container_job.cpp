@@ -48,8 +48,7 @@ std::filesystem::path group_folder(const Folders& folders, const JobRecord& reco
 }
 
 std::filesystem::path prepare_container_files(const Folders& folders, const JobRecord& record) {
-  make_system_folder(record.options.is_urgent() ? folders.holder_for_urgent(record.attempt.devices)
-                                                : folders.holder_for_background());
+  make_system_folder(folders.holder_for_container(record.options.is_urgent(), record.attempt.devices));
   if (const auto group = group_folder(folders, record); !group.empty()) {
     make_system_folder(group);
     for (const char* table : kServerTables) {

@@ -9,8 +9,8 @@
 
 #include "core/error.hpp"
 #include "core/time.hpp"
-#include "kubernetes/node.hpp"
 #include "os/files.hpp"
+#include "os/process.hpp"
 #include "os/text.hpp"
 #include "runtime.grpc.pb.h"
 

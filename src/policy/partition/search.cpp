@@ -143,8 +143,9 @@ void Search::take_trial(const Candidate& candidate, const std::vector<Pace>& pac
   if (!are_like(before_, paces)) return;
   pending_.emplace(candidate, paces);
   // No drift explains such a lead, and a second reference would starve the job again.
-  if (!starves_a_job() || has_tried(candidate) || gain_of(ratios_of(paces, before_)) < kGrossGain) return;
-  trials_.push_back({candidate, ratios_of(paces, before_), 1, age_s_});
+  const std::vector<double> ratios = ratios_of(paces, before_);
+  if (!starves_a_job() || has_tried(candidate) || gain_of(ratios) < kGrossGain) return;
+  trials_.push_back({candidate, ratios, 1, age_s_});
   choose(trials_.size() - 1);
   interrupt();
 }

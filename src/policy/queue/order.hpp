@@ -135,7 +135,7 @@ struct Verdict {
   int place = 0;                // among its user's waiting jobs, from 1
   int place_on_device = 0;      // the same among the jobs there; 0 if it is exempt
   bool is_starting = false;     // and known to be as long as its place says
-  bool needs_pace = false;      // alone; not in a sweep of many, whose jobs get equal parts of the card
+  bool needs_pace = false;      // alone; not in a sweep of many, whose jobs are taken to be alike
   bool fills_gaps = false;      // it runs, but behind the kernels of its sweep's earlier jobs
   DeviceSet devices;            // where it starts or is
   std::uint64_t allowance = 0;  // of the card's memory, contexts included; see allowance.hpp

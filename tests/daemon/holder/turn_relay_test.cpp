@@ -35,7 +35,7 @@ class RelayedTurns : public testing::Test {
 
   // It writes the demand in every slot that it can reach.
   TurnTable& join(bool is_urgent, const edf::Demand& demand) {
-    TurnTable& inside = table_in(relay.emplace(file.get(), kOwner, is_urgent).table());
+    TurnTable& inside = table_in(relay.emplace(file, kOwner, is_urgent).table());
     for (TurnTable::Slot& slot : inside.slots) slot.demand.write(demand);
     inside.slots_used = 1;
     inside.announce();
@@ -70,7 +70,7 @@ TEST_F(RelayedTurns, BackgroundContainersLeaveSlotsForOthersAndStillMakeWay) {
   card.slots[0].demand.write(request);
   std::list<TurnRelay> crowd;
   for (std::size_t count = 0; count < edf::kMostDemands; ++count) {
-    TurnTable& inside = table_in(crowd.emplace_back(file.get(), kOwner, false).table());
+    TurnTable& inside = table_in(crowd.emplace_back(file, kOwner, false).table());
     inside.slots_used = 1;
     inside.announce();
     ASSERT_TRUE(eventually([&] { return inside.slots[1].demand.read().open_until == request.open_until; }));

@@ -31,7 +31,10 @@ class StepFinder {
     Seen& seen = seen_[key >> (32 - kTableBits)];
     const std::uint32_t distance = seen.key.get() == key ? at - seen.at.get() : 0;
     const bool is_steady = distance != 0 && are_like_steps(distance, seen.distance.get());
-    if (is_steady && !are_like_steps(distance, step_.get()) && (key == anchor_.get() || may_anchor(seen, distance))) {
+    // A length that repeats exactly replaces a like one, or the end of the step might never be reached.
+    const bool is_other = is_steady && !are_like_steps(distance, step_.get());
+    if (key == anchor_.get() ? is_other || (is_steady && distance == seen.distance.get())
+                             : is_other && may_anchor(seen, distance)) {
       anchor_.set(key);
       step_.set(distance);
     }

@@ -78,5 +78,17 @@ TEST(StepTimer, TakesThePartsThatItMissedFromAStepInCompany) {
   EXPECT_NEAR(alone.pace(shared).value().launches_per_s, 1000, 150);
 }
 
+TEST(StepTimer, FollowsAStepThatTurnsOutALittleShorter) {
+  StepTimer timer;
+  for (std::uint32_t launches = 0; launches <= 400; launches += 10) {
+    const std::uint32_t step = launches == 0 ? 108 : 100;
+    timer.add(0, {.time_ns = launches * std::int64_t{1'000'000},
+                  .step_launches = step,
+                  .position = launches % 100,
+                  .launches = launches});
+  }
+  EXPECT_NEAR(timer.pace().value().launches_per_s, 1000, 1);
+}
+
 }  // namespace
 }  // namespace cotenant

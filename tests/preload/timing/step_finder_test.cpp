@@ -51,6 +51,13 @@ TEST_F(Steps, AreNotChangedByTheKernelsOfALogLine) {
   }
 }
 
+TEST_F(Steps, ThatWereALittleLongerAtFirstComeToHaveTheirExactLength) {
+  for (int step = 0; step < 4; ++step) train(), launch({8}, 6);
+  ASSERT_EQ(finder_->step_launches(), 96);
+  for (int step = 0; step < 4; ++step) train();
+  EXPECT_EQ(finder_->step_launches(), 90);
+}
+
 TEST_F(Steps, FollowAProgramToOtherWork) {
   for (int step = 0; step < 4; ++step) train();
   launch({11, 12, 13}, 100);

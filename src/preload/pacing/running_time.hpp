@@ -11,41 +11,54 @@ namespace cotenant::preload {
 class RunningTime {
  public:
   struct Verdict {
-    Nanoseconds running;    // on a card of its own
-    Nanoseconds in_flight;  // as far as the rest is known to be a wait
+    Nanoseconds running;  // on a card of its own
+    Nanoseconds waiting;  // as far as that is known; the mean of the latest launches, since only some of them wait
   };
 
   void note_alone(Nanoseconds elapsed, Nanoseconds now) {
     alone_ = elapsed;
+    alone_at_ = now;
     launches_since_ = 0;
-    alone_until_ = now + kLifeOfTimeAlone;
+    longest_ = {};
   }
 
-  Verdict judge(Nanoseconds elapsed, Nanoseconds now) {
+  // `share` is the job's part of the card.
+  Verdict judge(Nanoseconds elapsed, Nanoseconds now, double share) {
     shortest_ = shortest_ > 0ns ? std::min(elapsed, shortest_ + shortest_ / kForgottenIn) : elapsed;
     // Either way, its arguments may have made it longer.
-    if (now < alone_until_) {
-      const Nanoseconds step = median_ / kMedianStep;
-      if (++launches_since_ <= kLaunchesInMedian)
-        median_ = launches_since_ == 1 ? elapsed : std::clamp(elapsed, median_ - step, median_ + step);
-      return {std::min(elapsed, alone_ + std::max(elapsed - std::max(alone_, median_ * 3 / 2), 0ns)), elapsed};
-    }
-    const Nanoseconds likely = std::max(shortest_, elapsed / kMostWaiting);
-    return {likely, likely};
+    if (alone_ == 0ns || now >= alone_at_ + kLifeOfTimeAlone) return {std::max(shortest_, elapsed / kMostWaiting), {}};
+    learn_usual_times(elapsed, now);
+    const auto on_own_sms = [share](Nanoseconds time) { return std::chrono::duration_cast<Nanoseconds>(time / share); };
+    const Nanoseconds usual = std::max({alone_, median_ * 3 / 2, std::min(longest_, on_own_sms(alone_))});
+    const Nanoseconds running = std::min(elapsed, alone_ + std::max(elapsed - usual, 0ns));
+    waiting_ += (std::min(elapsed - running, on_own_sms(running)) - waiting_) / kLaunchesInMean;
+    return {running, waiting_};
   }
 
  private:
   static constexpr int kForgottenIn = 32;  // launches, roughly
   static constexpr int kMedianStep = 3;
   static constexpr int kLaunchesInMedian = 8;
+  static constexpr int kLaunchesInMean = 4;
   static constexpr int kMostWaiting = 3;
   static constexpr Nanoseconds kLifeOfTimeAlone = 2500ms;
+  static constexpr Nanoseconds kNeighboursAreBack = 20ms;
+
+  void learn_usual_times(Nanoseconds elapsed, Nanoseconds now) {
+    if (launches_since_ == kLaunchesInMedian) return;
+    const Nanoseconds step = median_ / kMedianStep;
+    median_ = launches_since_ == 0 ? elapsed : std::clamp(elapsed, median_ - step, median_ + step);
+    longest_ = std::max(longest_, elapsed);
+    if (now >= alone_at_ + kNeighboursAreBack) ++launches_since_;
+  }
 
   Nanoseconds shortest_{};
   Nanoseconds alone_{};
-  Nanoseconds median_{};  // roughly, of the first launches after that
+  Nanoseconds alone_at_{};
+  Nanoseconds median_{};  // these two of the first launches after that, the one only roughly
+  Nanoseconds longest_{};
   int launches_since_ = 0;
-  Nanoseconds alone_until_{};
+  Nanoseconds waiting_{};
 };
 
 }  // namespace cotenant::preload

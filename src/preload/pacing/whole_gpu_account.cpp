@@ -32,7 +32,7 @@ constexpr int kTimesInMean = 16;
 // The time for which a launch counts as having taken the neighbours' SMs. While it waited for those it ran on the job's
 // own. The job still gets no more than its share of the card.
 Nanoseconds time_taken(RunningTime::Verdict time, double share) {
-  const auto taken = (time.running - share * time.in_flight) / (1 - share);
+  const auto taken = time.running - time.waiting * (share / (1 - share));
   return std::chrono::duration_cast<Nanoseconds>(std::max(taken, kPartOfShare * time.running));
 }
 
@@ -117,8 +117,8 @@ void WholeGpuAccount::collect(Timings& timings) {
       time -= std::min(elapsed, sample.host_time);
     } else if (sample.company == Company::none) {
       shape.time.note_alone(elapsed, sample.launched_at);
-    } else if (sample.company == Company::neighbours) {
-      time = time_taken(shape.time.judge(elapsed, sample.launched_at), share());
+    } else if (const double part = share(); sample.company == Company::neighbours && part > 0) {
+      time = time_taken(shape.time.judge(elapsed, sample.launched_at, part), part);
     }
     shape.latest = time = std::min(most, time);
     charge(time - sample.charged, sample.width, Nanoseconds());

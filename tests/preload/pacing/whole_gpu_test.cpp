@@ -12,25 +12,52 @@ namespace {
 using namespace std::chrono_literals;
 using cotenant::time_now;
 
+constexpr double kQuarter = 0.25;
+
 TEST(RunningTime, LeavesOutWaitsButFollowsAKernelThatGrowsLonger) {
   cotenant::preload::RunningTime time;
-  EXPECT_EQ(time.judge(1ms, 1s).running, 1ms);
-  EXPECT_LT(time.judge(3ms, 1s).running, 1100us);
-  EXPECT_EQ(time.judge(30ms, 1s).running, 10ms);
-  for (int launch = 0; launch < 50; ++launch) time.judge(3ms, 1s);
-  EXPECT_EQ(time.judge(3ms, 1s).running, 3ms);
+  EXPECT_EQ(time.judge(1ms, 1s, kQuarter).running, 1ms);
+  EXPECT_LT(time.judge(3ms, 1s, kQuarter).running, 1100us);
+  EXPECT_EQ(time.judge(30ms, 1s, kQuarter).running, 10ms);
+  for (int launch = 0; launch < 50; ++launch) time.judge(3ms, 1s, kQuarter);
+  EXPECT_EQ(time.judge(3ms, 1s, kQuarter).running, 3ms);
 }
 
 TEST(RunningTime, LeavesOutUsualWaitsForAWhileAfterItWasTimedAlone) {
   cotenant::preload::RunningTime time;
   time.note_alone(1ms, 1s);
-  for (const auto elapsed : {2ms, 6ms, 90ms, 6ms, 6ms, 6ms, 6ms, 6ms}) time.judge(elapsed, 1s);
-  EXPECT_EQ(time.judge(8ms, 2s).running, 1ms);
-  EXPECT_EQ(time.judge(8ms, 2s).in_flight, 8ms);
-  for (int launch = 0; launch < 100; ++launch) EXPECT_EQ(time.judge(30ms, 2s).running, 22ms) << "other arguments";
-  EXPECT_GT(time.judge(30ms, 20s).running, 25ms);
+  for (const auto elapsed : {2ms, 6ms, 90ms, 6ms, 6ms, 6ms, 6ms, 6ms}) time.judge(elapsed, 1100ms, kQuarter);
+  EXPECT_EQ(time.judge(8ms, 2s, kQuarter).running, 1ms);
+  EXPECT_GT(time.judge(8ms, 2s, kQuarter).waiting, 3ms);
+  for (int launch = 0; launch < 100; ++launch)
+    EXPECT_EQ(time.judge(30ms, 2s, kQuarter).running, 22ms) << "other arguments";
+  EXPECT_GT(time.judge(30ms, 20s, kQuarter).running, 25ms);
   time.note_alone(50ms, 20s);
-  EXPECT_EQ(time.judge(3ms, 21s).running, 3ms);
+  EXPECT_EQ(time.judge(3ms, 21s, kQuarter).running, 3ms);
+}
+
+TEST(RunningTime, LeavesOutWaitsThatOnlySomeLaunchesHave) {
+  cotenant::preload::RunningTime time;
+  time.note_alone(300us, 1s);
+  for (int launch = 0; launch < 24; ++launch) {
+    const auto verdict = time.judge(launch % 3 == 2 ? 1000us : 340us, 1100ms, kQuarter);
+    EXPECT_EQ(verdict.running, 300us);
+    EXPECT_GT(verdict.waiting, launch > 8 ? 150us : 0us);
+  }
+}
+
+TEST(RunningTime, DoesNotLearnTheWaitsBeforeTheNeighboursAreBack) {
+  cotenant::preload::RunningTime time;
+  time.note_alone(500us, 1s);
+  for (int launch = 0; launch < 16; ++launch) time.judge(500us, 1010ms, kQuarter);
+  for (int launch = 0; launch < 16; ++launch) EXPECT_EQ(time.judge(5ms, 1100ms, kQuarter).running, 500us);
+}
+
+TEST(RunningTime, ChargesInFullAKernelThatNeverWaitedAndThenGrows) {
+  cotenant::preload::RunningTime time;
+  time.note_alone(1ms, 1s);
+  for (int launch = 0; launch < 16; ++launch) time.judge(1ms, 1100ms, kQuarter);
+  EXPECT_EQ(time.judge(4ms, 2s, kQuarter).running, 3500us);
 }
 
 class PreloadedWholeGpuAlone : public testing::Test {

@@ -120,11 +120,8 @@ CUresult launch_on_grant(ProcessState& process, const Call& call, const Launch& 
   grant.sms = permit->sms;
   // A shadow stream would keep the priority that its original had when it was made.
   // NOLINTNEXTLINE(readability-static-accessed-through-instance)
-  if (grant.has_priority && !process.is_confined(grant) && launch.may_overtake()) {
-    process.priorities.raise(launch.stream(), primary);
-  } else if (process.priorities.has_raised_any()) {
-    process.priorities.restore();
-  }
+  const bool overtakes = grant.has_priority && !process.is_confined(grant) && launch.may_overtake();
+  process.priorities.prepare(launch.stream(), overtakes, primary);
 
   PartitionPool::Answer share;
   if (process.is_confined(grant)) {
@@ -176,8 +173,9 @@ CUresult launch_on_grant(ProcessState& process, const Call& call, const Launch& 
   if (RARELY(KernelLaunch::is_malformed(call))) return std::nullopt;
   if (is_measured && RARELY(process.progress.is_backlogged() || process.pool.has_captures())) return std::nullopt;
   const KernelLaunch launch(call, process.catalog);
-  const bool has_priority = RARELY(grant.has_priority) && !process.is_confined(grant);
-  if (has_priority && !(process.priorities.has_seen(launch.stream()) && launch.may_overtake())) return std::nullopt;
+  if (RARELY(grant.has_priority) && !process.is_confined(grant)) {
+    process.priorities.prepare(launch.stream(), launch.may_overtake(), process.router.primary());
+  }
   CUresult result = CUDA_ERROR_UNKNOWN;
   // Returns whether a mark went into the stream too.
   const auto run_on = [&](CUstream stream) {

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <string_view>
 
 #include "ptx/code_image.hpp"
@@ -87,6 +88,7 @@ void KernelCatalog::add_image(const void* code, const void* image, const void* l
   }
   const std::lock_guard lock(mutex_);
   origins_[code] = std::move(origin);
+  std::ranges::fill(part_notes_, 0);  // the handles may be those of code that went with its context
 }
 
 void KernelCatalog::add_file(const void* code, const char* path) {
@@ -107,12 +109,17 @@ void KernelCatalog::add_harmless(const void* code) {
 }
 
 void KernelCatalog::add_part(const void* part, const void* whole) {
+  const auto word = reinterpret_cast<std::uintptr_t>(part);
+  const std::uintptr_t pair = word ^ std::rotl(reinterpret_cast<std::uintptr_t>(whole), 32);
+  std::atomic<std::uintptr_t>& note = part_notes_[word / alignof(std::max_align_t) % part_notes_.size()];
+  if (note.load(std::memory_order_relaxed) == pair) return;
   CUlibrary library = nullptr;
   const std::lock_guard lock(mutex_);
   std::shared_ptr<Origin> origin = origin_of(whole);
   auto* kernel = static_cast<CUkernel>(const_cast<void*>(whole));  // NOLINT(cppcoreguidelines-pro-type-const-cast)
   if (!origin && DRIVER(cuKernelGetLibrary)(&library, kernel) == CUDA_SUCCESS) origin = origin_of(library);
   origins_[part] = std::move(origin);
+  note = pair;
 }
 
 void KernelCatalog::remove(const void* code) {
@@ -132,6 +139,7 @@ void KernelCatalog::clear() {
 
 void KernelCatalog::forget_notes() {
   for (std::atomic<std::uintptr_t>& note : notes_) note.store(0, std::memory_order_relaxed);
+  std::ranges::fill(part_notes_, 0);
 }
 
 bool KernelCatalog::is_collective(CUfunction function) {

@@ -104,6 +104,8 @@ class KernelCatalog {
   bool keeps_sources_;
   std::atomic<bool> has_met_libraries_;
   std::array<std::atomic<std::uintptr_t>, 1021> notes_{};
+  // Of the parts that were added lately, since cuBLAS and cuDNN ask for a function again before each launch.
+  std::array<std::atomic<std::uintptr_t>, 251> part_notes_{};
   std::mutex mutex_;
   std::unordered_map<const void*, std::shared_ptr<Origin>> origins_;
   std::unordered_map<CUfunction, Kernel> kernels_;

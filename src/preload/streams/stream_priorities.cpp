@@ -20,7 +20,7 @@ int raised(int priority) {
 }
 
 void StreamPriorities::raise(CUstream stream, CUcontext primary) {
-  if (has_seen(stream) || current_context() != primary) return;
+  if (current_context() != primary) return;
   const std::lock_guard lock(mutex_);
   int own = 0;
   if (has_seen(stream) || DRIVER(cuStreamGetPriority)(stream, &own) != CUDA_SUCCESS) return;

@@ -18,22 +18,27 @@ class StreamPriorities {
  public:
   explicit StreamPriorities(const PartitionPool& pool) : pool_(pool) {}
 
-  // Whether `raise` has nothing to do. No other thread could restore a per-thread stream, so those stay as they are.
-  [[nodiscard]] bool has_seen(CUstream stream) const {
-    const auto is_it = [stream](const Raised& each) { return each.stream.load(std::memory_order_relaxed) == stream; };
-    return std::ranges::any_of(raised_, is_it) || stream == CU_STREAM_PER_THREAD || count_ == raised_.size() ||
-           pool_.has_captures();
+  // Before each launch.
+  void prepare(CUstream stream, bool may_overtake, CUcontext primary) {
+    if (may_overtake && !has_seen(stream)) raise(stream, primary);
+    if (!may_overtake && count_ != 0) restore();
   }
-  [[nodiscard]] bool has_raised_any() const { return count_ != 0; }
-  void raise(CUstream stream, CUcontext primary);
   // Also before the program changes or destroys a stream, and before a capture, which would keep our priority.
-  void restore();
+  [[gnu::noinline]] void restore();
 
  private:
   struct Raised {
     std::atomic<CUstream> stream;
     int own = 0;
   };
+
+  // Whether `raise` has nothing to do. No other thread could restore a per-thread stream, so those stay as they are.
+  [[nodiscard]] bool has_seen(CUstream stream) const {
+    const auto is_it = [stream](const Raised& each) { return each.stream.load(std::memory_order_relaxed) == stream; };
+    return std::ranges::any_of(raised_, is_it) || stream == CU_STREAM_PER_THREAD || count_ == raised_.size() ||
+           pool_.has_captures();
+  }
+  [[gnu::noinline]] void raise(CUstream stream, CUcontext primary);
 
   const PartitionPool& pool_;
   std::mutex mutex_;

@@ -46,6 +46,8 @@ TEST_F(PreloadedPriorityAlone, IsNotGivenToAKernelWhoseBlocksMayWaitForEachOther
   launch(own);
   launch(own, "poll_and_report_stream");
   EXPECT_EQ(priority_of(own), -1);
+  launch(own);
+  EXPECT_EQ(priority_of(own), -3);
 }
 
 TEST_F(PreloadedPriorityAlone, ReachesTheSafeKernelsOfAGraphThatIsLaunchedAgainUntilItIsUpdated) {

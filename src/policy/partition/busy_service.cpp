@@ -62,7 +62,7 @@ void BusyService::take_window(const Window& window, const JobSample& sample, Mom
       may_widen_at_ = now + patience_;
     }
     // A service's own pace wanders, so a loss may be no fault of the neighbours'.
-    is_timed_alone_ = windows_ == 0 || now - timed_alone_at_ > kLifeOfReference;
+    is_timed_alone_ = windows_ == 0 || (least < kLeastRatio && now - timed_alone_at_ > kLifeOfReference);
   }
   if (level_ > 0 && now >= may_widen_at_) {
     --level_;

@@ -68,7 +68,8 @@ std::vector<TimeClaim> time_claims(const Card& card, const Tenants& tenants) {
     if (job.is_urgent || job.activity == Activity::idle) continue;
     const double least = job.need ? part_of(job.need->min) : kLeastUnstated;
     const double most = job.need ? part_of(job.need->max) : 1;
-    claims.push_back({job.user, job.domain, least, most, job.need && job.need->in_proportion ? least : 1});
+    const double weight = job.need && job.need->in_proportion ? least : job.queue.fills_gaps ? kGapsPart : 1;
+    claims.push_back({job.user, job.domain, least, most, weight});
   }
   return claims;
 }

@@ -1,8 +1,8 @@
 // How the fault domains on one card share its time.
 //
-// The driver gives every domain that has work an equal turn. Where users' shares, stated shares or the number of jobs
-// call for other parts, the launches of a domain that is ahead are held. Urgent jobs are left out of that, and are
-// held only while they take more than their user's part.
+// The driver gives every domain that has work an equal turn. Where users' shares, stated shares, the queue's order or
+// the number of jobs call for other parts, the launches of a domain that is ahead are held. Urgent jobs are left out of
+// that, and are held only while they take more than their user's part.
 #pragma once
 
 #include <set>

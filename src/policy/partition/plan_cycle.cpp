@@ -15,7 +15,6 @@ constexpr std::size_t kMostTuners = 64;
 constexpr auto kLoneWindow = 500ms;
 constexpr auto kLoneRest = 3s;
 constexpr double kSeldomAheadOfGpu = 0.3;
-constexpr double kGapsPart = 0.15;  // the pace of a job that fills gaps, over that of one that goes first
 
 }  // namespace
 
@@ -131,11 +130,12 @@ void PlanCycle::replan() {
     scope.auto_sized.push_back(job.id);
     scope.is_ordered |= tenants.at(job.id).queue.fills_gaps;
   }
-  // Priority is kept for services, and does not reach a share. A job outside a sweep needs the search, for its floor.
-  const auto is_of_sweep = [this](JobId id) {
+  // Priority is kept for services, and does not reach a share. A job that the queue has not
+  // put in order needs the search, for its floor.
+  const auto is_in_order = [this](JobId id) {
     return tenants.at(id).queue.may_pause && !tenants.at(id).queue.needs_pace;
   };
-  scope.is_ordered &= std::ranges::all_of(scope.auto_sized, is_of_sweep) && surroundings_.urgent_jobs == 0 &&
+  scope.is_ordered &= std::ranges::all_of(scope.auto_sized, is_in_order) && surroundings_.urgent_jobs == 0 &&
                       scope.free_sms.groups() == card_.groups();
   enter(std::move(scope));
   is_stale = false;
@@ -167,13 +167,14 @@ void PlanCycle::give_grants(Plan plan) {
   for (auto& [id, tenant] : tenants) {
     Assignment& given = *assignment++;
     const bool has_company = active > (tenant.activity == Activity::idle ? 0 : 1);
-    const bool rests = may_tune() && tuner_->is_resting() && !tenant.is_gpu_bound() && given.narrow_groups == 0;
-    const bool is_watched = (has_company && !rests) || tenant.timed_alone || economy_ || surroundings_.is_paced;
+    const bool rests = may_tune() && tuner_->is_resting() && given.narrow_groups == 0;
+    const bool is_watched =
+        (has_company && (!rests || tenant.is_gpu_bound())) || tenant.timed_alone || economy_ || surroundings_.is_paced;
     const bool may_be_watched = surroundings_.urgent_jobs == 0 || (may_tune() && scope_.has(id));
     Measure measure = is_watched && may_be_watched ? Measure::progress : Measure::launches;
     // Each mark takes the time of a job that is bound by the host, and it has no queued work for marks to follow.
     const bool needs_only_steps = may_tune() && scope_.has(id) && surroundings_.urgent_jobs == 0 &&
-                                  given.narrow_groups == 0 && tenant.gpu_bound_part < kSeldomAheadOfGpu;
+                                  given.narrow_groups == 0 && (rests || tenant.gpu_bound_part < kSeldomAheadOfGpu);
     const bool is_only_ordered = scope_.is_ordered && !economy_ && !surroundings_.is_paced;
     if (measure == Measure::progress && (needs_only_steps || is_only_ordered)) measure = Measure::steps;
     if (tuner_ != nullptr && tuner_->hold() && scope_.has(id)) tuner_->hold()->amend(card_, tenant, given, measure);

@@ -42,6 +42,8 @@ class ByTopic {
   std::array<int, 4> counts_{};
 };
 
+inline constexpr double kGapsPart = 0.15;  // the pace of a job that fills gaps, over that of one that goes first
+
 struct QueueWishes {
   bool may_pause = false;   // so nobody minds if it is held for a little longer
   bool needs_pace = false;  // alone, to know how much work the job is

@@ -90,7 +90,7 @@ double Company::slowdown(const Card& card, const Claim* claim, const Line& toget
 void Company::learn(const Card& card, const Line& running, double elapsed_s) {
   const auto is_telling = [&](const Claim* claim) {
     const OrderJob& job = *claim->job;
-    return job.speed > 0 && !job.need && !are_apart(job, *running.front()->job) &&
+    return job.speed > 0 && !job.need && !job.fills_gaps && !are_apart(job, *running.front()->job) &&
            job.user == running.front()->job->user;
   };
   if (running.size() < 2 || !std::ranges::all_of(running, is_telling)) return;

@@ -66,6 +66,7 @@ struct OrderJob {
   Domain domain = kNoDomain;
   bool busy = false;                // has GPU work, and is not waiting for memory
   bool paused = false;              // by the last plan
+  bool fills_gaps = false;          // likewise
   bool suspended = false;           // by its user
   bool must_run = false;            // another job waits for its memory, so it is not paused
   int clients = 1;                  // its processes that use the GPU
@@ -136,7 +137,7 @@ struct Verdict {
   int place_on_device = 0;      // the same among the jobs there; 0 if it is exempt
   bool is_starting = false;     // and known to be as long as its place says
   bool needs_pace = false;      // alone; not in a sweep of many, whose jobs are taken to be alike
-  bool fills_gaps = false;      // it runs, but behind the kernels of its sweep's earlier jobs
+  bool fills_gaps = false;      // it runs, but behind the kernels of earlier jobs
   DeviceSet devices;            // where it starts or is
   std::uint64_t allowance = 0;  // of the card's memory, contexts included; see allowance.hpp
   bool stops = false;           // its processes, for want of host memory

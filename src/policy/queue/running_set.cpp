@@ -50,6 +50,16 @@ Line choose_by_sweep(const Card& card, const Line& line, const Line& residents, 
   return chosen;
 }
 
+// A job that will end before a search could find a good way to share goes first, and its partners fill its gaps.
+// Nothing is timed alone meanwhile, since that would hold it.
+void put_first_ahead(const Line& chosen, const Line& residents) {
+  constexpr double kSearchS = 5;
+  const Line behind = those(chosen, [&](const Claim* claim) { return claim->sweep != chosen.front()->sweep; });
+  if (behind.empty() || chosen.front()->is_guess() || chosen.front()->job->estimate.remaining_s >= kSearchS) return;
+  for (const Claim* claim : behind) claim->verdict->fills_gaps = true;
+  for (const Claim* claim : residents) claim->verdict->needs_pace = false;
+}
+
 }  // namespace
 
 void choose_running(const Card& card, const Line& residents, const Backlog& backlog, Company& company, Widths& widths) {
@@ -66,9 +76,12 @@ void choose_running(const Card& card, const Line& residents, const Backlog& back
   if (line.size() < jobs.size() && !chosen.empty()) chosen.resize(1);
   std::ranges::copy_if(jobs, std::back_inserter(chosen), cannot_pause);
   const bool none_would_gain = std::ranges::all_of(chosen, &Claim::is_unhindered);
-  for (const Claim* claim : line) {
-    if (!is_among(chosen, claim) && (none_would_gain || fills_idle_time(chosen, *claim))) chosen.push_back(claim);
-  }
+  const auto may_join = [&](const Claim* claim) {
+    return !is_among(chosen, claim) && (none_would_gain || fills_idle_time(chosen, *claim));
+  };
+  // From the front each time, since one that joins from another domain may let an earlier one in.
+  for (auto next = line.end(); (next = std::ranges::find_if(line, may_join)) != line.end();) chosen.push_back(*next);
+  if (line.size() == jobs.size()) put_first_ahead(chosen, residents);
   for (const Claim* claim : jobs) {
     Verdict& verdict = *claim->verdict;
     if (cannot_pause(claim)) {

@@ -77,6 +77,26 @@ TEST_F(Order, JobsInSeveralDomainsWaitOnlyOnceThoseThatRunKeepTheGpuBusy) {
   }
 }
 
+TEST_F(Order, PartnersOnlyFillTheGapsOfAJobThatIsKnownToEndSoon) {
+  lab.pair_speed = 0.8;
+  lab.submit(12, {.family = 1});
+  lab.submit(kHourS, {.family = 2});
+  lab.run_for(4);
+  ASSERT_TRUE(lab.runs(1) && lab.runs(2));
+  EXPECT_FALSE(lab.verdicts[2].fills_gaps);
+  lab.run_for(8);
+  ASSERT_TRUE(lab.runs(1) && lab.runs(2));
+  EXPECT_TRUE(lab.verdicts[2].fills_gaps);
+  EXPECT_FALSE(lab.verdicts[1].fills_gaps || lab.verdicts[1].needs_pace || lab.verdicts[2].needs_pace);
+
+  start_over(1);
+  submit_unknown(12, 1);
+  submit_unknown(kHourS, 2);
+  lab.run_for(3);
+  ASSERT_TRUE(lab.runs(1) && lab.runs(2));
+  EXPECT_FALSE(lab.verdicts[1].fills_gaps || lab.verdicts[2].fills_gaps);
+}
+
 TEST_F(Order, AShareWaitsOnlyForItsOwnUsersSharesAndOnlyIfTheyExceedTheCard) {
   lab.submit(kHourS, {.user = 2, .need = SmNeed{132, 132}});
   for (const int sms : {93, 40, 8}) lab.submit(kHourS, {.user = 1, .need = SmNeed{sms, sms}});  // 70% and 30%

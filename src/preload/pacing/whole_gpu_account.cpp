@@ -49,7 +49,8 @@ WholeGpuAccount::Turn WholeGpuAccount::await_turn(const Work& work, double width
   const auto time_left = [&] {
     collect(*turn.timings_);
     turn.company_ = claim_timing(work);
-    const bool is_over = turn.company_ == Company::none || !is_limited() || turn.timings_->timeline.is_stopped();
+    const bool is_timed = turn.company_ == Company::none || turn.company_ == Company::likely_none;
+    const bool is_over = is_timed || !is_limited() || turn.timings_->timeline.is_stopped();
     return is_over ? Nanoseconds() : link_.block().whole_gpu_paid_at.load() - kCredit - time_now();
   };
   Nanoseconds left = time_left();
@@ -86,7 +87,10 @@ WholeGpuAccount::Company WholeGpuAccount::claim_timing(const Work& work) {
   if (hold == 0) return Company::neighbours;
   if (link_.block().whole_gpu_paid_at.load() > time_now() + kLargestDebtForTiming) return Company::unknown;
   const std::lock_guard lock(mutex_);
-  return std::exchange(shape_of(work).timed_in, hold) != hold ? Company::none : Company::unknown;
+  Shape& shape = shape_of(work);
+  if (std::exchange(shape.timed_in, hold) != hold) shape.launches_in_hold = 0;
+  if (shape.launches_in_hold == RunningTime::kTimesAlone) return Company::unknown;
+  return ++shape.launches_in_hold == 1 ? Company::none : Company::likely_none;
 }
 
 Nanoseconds WholeGpuAccount::likely_time(const Work& work, const Timings& timings, bool is_sampled) {
@@ -117,6 +121,8 @@ void WholeGpuAccount::collect(Timings& timings) {
       time -= std::min(elapsed, sample.host_time);
     } else if (sample.company == Company::none) {
       shape.time.note_alone(elapsed, sample.launched_at);
+    } else if (sample.company == Company::likely_none) {
+      shape.time.note_likely_alone(elapsed);
     } else if (const double part = share(); sample.company == Company::neighbours && part > 0) {
       time = time_taken(shape.time.judge(elapsed, sample.launched_at, part), part);
     }

@@ -20,7 +20,7 @@ namespace cotenant::preload {
 class WholeGpuAccount {
   struct Timings;
   // Of the launches that go while the neighbours are held, only the first of a shape is sure to end before they go on.
-  enum class Company : std::uint8_t { neighbours, none, unknown };
+  enum class Company : std::uint8_t { neighbours, none, likely_none, unknown };
 
  public:
   // One launch, from its turn until the driver has it. An empty one does nothing.
@@ -64,6 +64,7 @@ class WholeGpuAccount {
     RunningTime time;
     std::optional<Nanoseconds> latest;
     std::uint32_t timed_in = 0;  // as JobBlock::whole_gpu_timing
+    int launches_in_hold = 0;
   };
   // An event can be recorded only in the context that made it.
   struct Timings {

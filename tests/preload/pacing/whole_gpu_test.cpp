@@ -39,11 +39,20 @@ TEST(RunningTime, LeavesOutUsualWaitsForAWhileAfterItWasTimedAlone) {
 TEST(RunningTime, LeavesOutWaitsThatOnlySomeLaunchesHave) {
   cotenant::preload::RunningTime time;
   time.note_alone(300us, 1s);
+  for (const auto elapsed : {290us, 310us, 300us}) time.note_likely_alone(elapsed);
   for (int launch = 0; launch < 24; ++launch) {
     const auto verdict = time.judge(launch % 3 == 2 ? 1000us : 340us, 1100ms, kQuarter);
     EXPECT_EQ(verdict.running, 300us);
     EXPECT_GT(verdict.waiting, launch > 8 ? 150us : 0us);
   }
+}
+
+TEST(RunningTime, ChargesTheLongLaunchesOfAKernelWhoseTimeAloneVaries) {
+  cotenant::preload::RunningTime time;
+  time.note_alone(1ms, 1s);
+  for (const auto elapsed : {1ms, 4ms, 1ms}) time.note_likely_alone(elapsed);
+  for (int launch = 0; launch < 24; ++launch) time.judge(launch % 3 == 2 ? 4ms : 1ms, 1100ms, kQuarter);
+  EXPECT_GT(time.judge(4ms, 1100ms, kQuarter).running, 3ms);
 }
 
 TEST(RunningTime, DoesNotLearnTheWaitsBeforeTheNeighboursAreBack) {

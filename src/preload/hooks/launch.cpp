@@ -175,6 +175,8 @@ CUresult launch_on_grant(ProcessState& process, const Call& call, const Launch& 
   const KernelLaunch launch(call, process.catalog);
   if (RARELY(grant.has_priority) && !process.is_confined(grant)) {
     process.priorities.prepare(launch.stream(), launch.may_overtake(), process.router.primary());
+    // Another thread may have restored the streams for a new grant meanwhile, and no later launch would.
+    if (RARELY(process.link->grant().epoch != grant.epoch)) process.priorities.restore();
   }
   CUresult result = CUDA_ERROR_UNKNOWN;
   // Returns whether a mark went into the stream too.

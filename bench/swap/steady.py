@@ -7,7 +7,7 @@ from bench.common.worker import Worker, steps_per_second
 from bench.swap.stage import MIB, Stage, await_all, command, tell
 
 TRAINING_GIB = 8
-TURNS_S = 24
+TURNS_S = 36  # so that each has a turn, though the first is long for the slow first move
 WINDOW_S = 0.07  # the driver's time for an allocation drifts by a third within a second
 WINDOWS = 48
 # By name: the program, and the size that it holds in GiB.

@@ -42,6 +42,7 @@ void Lab::obey() {
       if (std::cmp_not_equal(job.devices.count(), std::max(1, job.whole_cards))) faults.emplace_back("card count");
     }
     job.paused = verdict.action == Action::pause;
+    job.fills_gaps = verdict.fills_gaps;
     job.allowance = verdict.allowance;
   }
   for (std::size_t device = 0; device < snapshot.devices.size(); ++device) check(device);

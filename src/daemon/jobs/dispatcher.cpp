@@ -215,7 +215,7 @@ OrderJob Dispatcher::view_of(Job& job) const {
                                [&record](const ManagedCard& device) { return record.attempt.is_on(device.card.uuid); });
   view.busy = is_busy(job);
   view.paused = job.paused;
-  view.fills_gaps = tenant.queue.fills_gaps;
+  view.fills_gaps = tenant.is_behind;
   view.suspended = record.suspended;
   view.must_run = must_run(job);
   view.clients = static_cast<int>(job.cuda_processes.size());

@@ -63,13 +63,17 @@ std::vector<TimeClaim> time_claims(const Card& card, const Tenants& tenants) {
   const auto part_of = [&card](int sms) { return std::min(1.0, static_cast<double>(sms) / card.sms()); };
   // As within a domain, a job that states nothing has a little even when every SM is promised.
   constexpr double kLeastUnstated = 0.01;
+  // The time that a job gives up must go to the one ahead of it, and not to another user.
+  const bool may_order = std::ranges::all_of(tenants, [&](const auto& entry) {
+    return !entry.second.is_urgent && entry.second.user == tenants.begin()->second.user;
+  });
   std::vector<TimeClaim> claims;
   for (const auto& [id, job] : tenants) {
     if (job.is_urgent || job.activity == Activity::idle) continue;
     const double least = job.need ? part_of(job.need->min) : kLeastUnstated;
     const double most = job.need ? part_of(job.need->max) : 1;
-    const double weight = job.need && job.need->in_proportion ? least : job.queue.fills_gaps ? kGapsPart : 1;
-    claims.push_back({job.user, job.domain, least, most, weight});
+    const double weight = may_order && job.queue.fills_gaps ? kGapsPart : 1;
+    claims.push_back({job.user, job.domain, least, most, job.need && job.need->in_proportion ? least : weight});
   }
   return claims;
 }

@@ -16,6 +16,8 @@ constexpr auto kLoneWindow = 500ms;
 constexpr auto kLoneRest = 3s;
 constexpr double kSeldomAheadOfGpu = 0.3;
 
+double weight_of(const Tenant& job) { return job.is_behind ? kGapsPart : 1; }
+
 }  // namespace
 
 // Speeds beside another domain would say nothing of a candidate, and a trial could upset an admitted deadline.
@@ -147,7 +149,7 @@ void PlanCycle::replan() {
                  : tuner_->choice();
     if (surroundings_.has_rivals()) choice->verdict.clear();
   }
-  if (scope_.is_ordered) choice = in_queues_order();
+  if (scope_.is_ordered && scope_.auto_sized.size() > 1) choice = in_queues_order();
   Plan plan = make_plan(view, choice);
   validate(plan, view);
   give_grants(std::move(plan));
@@ -202,18 +204,26 @@ void PlanCycle::give_grants(Plan plan) {
   }
 }
 
+// It loses only while it waits for the GPU, and only to the jobs that want the GPU just then.
+double PlanCycle::speed_in_gaps(const Tenant& tenant) const {
+  if (!tenant.is_pressing || tenant.sample.is_waiting) return tenant.sample.is_waiting ? 0 : 1;
+  double weights = 0;
+  for (const auto& [id, job] : tenants) weights += job.is_ahead_of_gpu() && !job.sample.is_waiting ? weight_of(job) : 0;
+  return kGapsPart / weights / static_cast<double>(tenant.domains_in_turn);
+}
+
 double PlanCycle::present_speed(const Tenant& tenant) const {
   if (tenant.speed && tenant.activity == Activity::busy) return *tenant.speed;
+  if (tenant.is_behind) return speed_in_gaps(tenant);
   if (tenant.sample.is_waiting && (tenant.grant.held || !surroundings_.is_paced)) return 0;
   if (tenant.activity != Activity::busy || tenant.is_urgent) return 1;
   const SmRange range = tenant.grant.sms;
-  const auto weight_of = [](const Tenant& job) { return job.is_behind ? kGapsPart : 1; };
   double weights = 0;
   for (const auto& [id, other] : tenants) {
     if (other.activity == Activity::busy && !other.sample.is_waiting && !other.is_urgent && other.grant.sms == range)
       weights += weight_of(other);
   }
-  const double sms = card_.sms(range) * weight_of(tenant) / std::max(weight_of(tenant), weights);
+  const double sms = card_.sms(range) / std::max(1.0, weights);
   // Only its time on the GPU is stretched, by its neighbours and by other domains' turns.
   const double host_wait = tenant.profile.usage.host_wait.value_or(0);
   const double on_gpu =

@@ -76,6 +76,7 @@ class PlanCycle {
   void give_grants(Plan plan);
   // As measured, or else as the model has it.
   [[nodiscard]] double present_speed(const Tenant& tenant) const;
+  [[nodiscard]] double speed_in_gaps(const Tenant& tenant) const;
 
   const Card& card_;
   Surroundings surroundings_;

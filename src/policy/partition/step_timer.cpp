@@ -15,7 +15,7 @@ constexpr auto kShortestWithoutSteps = 300ms;
 
 void StepTimer::add(int slot_index, const Mark& mark) {
   Slot& slot = slots_[slot_index];
-  if (!are_like_steps(slot.step_launches, mark.step_launches)) slot = {};
+  if (!are_like_steps(slot.first_step_launches, mark.step_launches)) slot = {.first_step_launches = mark.step_launches};
   slot.step_launches = mark.step_launches;
   const std::optional<Mark> before = std::exchange(slot.last, mark);
   if (!before || mark.launches <= before->launches || mark.time_ns <= before->time_ns) return;

@@ -28,6 +28,7 @@ class StepTimer {
   };
   struct Slot {
     std::optional<Mark> last;
+    std::uint32_t first_step_launches = 0;
     std::uint32_t step_launches = 0;
     Nanoseconds length{};
     std::array<Part, 32> parts;

@@ -110,6 +110,7 @@ void Tenant::set_pause(std::optional<std::string> why) {
 }
 
 void Tenant::note_turns(std::size_t domains) {
+  domains_in_turn = std::max<std::size_t>(1, domains);
   if (!is_busy() || grant.held || yields_turn) return;
   const double weight = is_pressing ? 1 / static_cast<double>(domains) : 1;
   pressing_samples_ = std::min(pressing_samples_ + weight, kMostPressingSamples);

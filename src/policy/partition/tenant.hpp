@@ -115,9 +115,10 @@ struct Tenant : JobView {
   JobSample sample;
   Activity demand = Activity::idle;  // as `activity`, but a paused job that waits is busy
   bool is_drained = true;
-  bool is_pressing = false;  // the GPU, and not the host, sets its pace just now
-  bool is_starved = false;   // it has work, and urgent jobs have let it launch none for a while
-  double new_rest_s = 0;     // since the tick before
+  bool is_pressing = false;         // the GPU, and not the host, sets its pace just now
+  bool is_starved = false;          // it has work, and urgent jobs have let it launch none for a while
+  std::size_t domains_in_turn = 1;  // as in note_turns
+  double new_rest_s = 0;            // since the tick before
   Moment launched_at;
   Moment marked_at;  // when it last finished some work
 

@@ -74,7 +74,7 @@ std::vector<Claim> weigh_claims(const OrderSnapshot& snapshot, double elapsed_s,
     follow_activity(claim, account, snapshot.now_s);
 
     const auto rival = latest.find(job.user);
-    const bool waits = !is_new && (!job.has_started() || job.paused) && !job.suspended;
+    const bool waits = !is_new && (!job.has_started() || job.paused || job.fills_gaps) && !job.suspended;
     if (waits && rival != latest.end() && rival->second > job.submitted_s + kSameBatchS) {
       account.passed_over_s += elapsed_s;
     }

@@ -88,9 +88,14 @@ double Company::slowdown(const Card& card, const Claim* claim, const Line& toget
 }
 
 void Company::learn(const Card& card, const Line& running, double elapsed_s) {
+  // Such speeds would not hold with the two in the other order.
+  const auto is_behind_others = [&](const Claim* claim) {
+    return std::ranges::all_of(running,
+                               [&](const Claim* each) { return each->sweep != claim->sweep || each->job->fills_gaps; });
+  };
   const auto is_telling = [&](const Claim* claim) {
     const OrderJob& job = *claim->job;
-    return job.speed > 0 && !job.need && !job.fills_gaps && !are_apart(job, *running.front()->job) &&
+    return job.speed > 0 && !job.need && !is_behind_others(claim) && !are_apart(job, *running.front()->job) &&
            job.user == running.front()->job->user;
   };
   if (running.size() < 2 || !std::ranges::all_of(running, is_telling)) return;

@@ -12,7 +12,7 @@ std::string cause_of(const Verdict& verdict, const OrderJob& job) {
     case Why::first:
       return "it comes first on its card, by priority and then by remaining time";
     case Why::beside:
-      return "it runs well beside " + other;
+      return (verdict.fills_gaps ? "it fills the gaps of " : "it runs well beside ") + other;
     case Why::next:
       return "its card has room, and little or nothing ahead of it";
     case Why::idle:

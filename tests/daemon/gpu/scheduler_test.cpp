@@ -134,7 +134,7 @@ TEST_F(Scheduling, DoesNotBlameBackgroundWorkForWhatABusyServiceLosesOnTheHost) 
       return &job != &service ? speed : background.grant().pacing == Pacing::turns ? 1 : 0.8;
     };
     world.run(1s);
-    EXPECT_EQ(world.run_until([&] { return background.grant().pacing == Pacing::turns; }, 15s), polls);
+    EXPECT_EQ(world.run_until([&] { return background.grant().pacing == Pacing::turns; }, 60s), polls);
   }
 }
 

@@ -117,6 +117,20 @@ TEST_F(Tuning, GivesPriorityInTheQueuesOrderAndTriesNothingElseMeanwhile) {
   EXPECT_FALSE(scheduler.tenant(2).is_behind);
 }
 
+TEST_F(Tuning, CountsTheWorkOfAJobThatFillsGapsByHowLongItWaits) {
+  for (const auto& [host_part, is_apart] : {std::pair(0.9, false), {0.9, true}, {0.0, false}, {0.0, true}}) {
+    Simulation world;
+    for (JobId id = 1; id <= 2; ++id) {
+      world.add(id, kArithmetic).host_part = host_part;
+      if (is_apart) world.scheduler.move(id, id, world.now);
+      world.scheduler.set_wishes(id, {.may_pause = true, .fills_gaps = id == 2});
+    }
+    world.amend_speed = [](const SimulatedJob&, double) { return 0.95; };
+    world.run(4s);
+    EXPECT_NEAR(world.scheduler.tenant(2).work_s, host_part > 0 ? 3.8 : 0.55, 0.3) << host_part << is_apart;
+  }
+}
+
 TEST_F(Tuning, HoldsNoCrowdWithAForegroundJobInIt) {
   for (JobId id = 1; id <= 6; ++id) {
     arrive(kArithmetic);

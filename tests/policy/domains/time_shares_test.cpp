@@ -61,15 +61,18 @@ class TimeSlicing : public testing::Test {
   DomainPacer pacer_;
 };
 
-TEST_F(TimeSlicing, AJobThatFillsGapsHasASmallPartOfItsOwnUsersTime) {
+TEST_F(TimeSlicing, AJobThatFillsGapsHasASmallPartOfTheTimeUnlessAnotherUserCouldTakeIt) {
   const JobId first = add(1, false);
   const JobId behind = add(1, false);
-  const JobId strangers = add(2, false);
   tenants_[behind].queue.fills_gaps = true;
-  for (auto& [id, job] : tenants_) job.activity = Activity::busy;
-  const ByDomain parts = divide_between_domains(time_claims({.group_sms = {8, 8}}, tenants_), {{1, 0.5}, {2, 0.5}});
-  EXPECT_NEAR(parts.at(strangers), 0.5, 1e-6);
-  EXPECT_GT(parts.at(first), 5 * parts.at(behind));
+  const auto lead_of_first = [&] {
+    for (auto& [id, job] : tenants_) job.activity = Activity::busy;
+    const ByDomain parts = divide_between_domains(time_claims({.group_sms = {8, 8}}, tenants_), {{1, 0.5}, {2, 0.5}});
+    return parts.at(first) / parts.at(behind);
+  };
+  EXPECT_GT(lead_of_first(), 5);
+  add(2, false);
+  EXPECT_NEAR(lead_of_first(), 1, 1e-6);
 }
 
 TEST_F(TimeSlicing, ServicesInManyDomainsTakeOnlyTheirUsersPart) {

@@ -193,6 +193,20 @@ TEST_F(Order, AStreamOfShortJobsCannotStarveALongOne) {
   EXPECT_LT(lab.now_s(), 1300);
 }
 
+TEST_F(Order, AJobThatOnlyFillsTheGapsOfAStreamOfShortOnesComesFirstInTheEnd) {
+  lab.pair_speed = 0.8;
+  lab.submit(100, {.family = 1});
+  lab.run_for(80);
+  while (lab.now_s() < 400 && (lab.now_s() < 90 || lab.verdicts[1].why != Why::first)) {
+    if (lab.snapshot.jobs.size() < 3) lab.submit(3, {.family = 2});
+    lab.job(1).work_s = 80;  // the lab does not slow it for being behind
+    lab.job(1).estimate.remaining_s = 20;
+    lab.step(0.5);
+  }
+  EXPECT_GT(lab.now_s(), 150);
+  EXPECT_LT(lab.now_s(), 400);
+}
+
 TEST_F(Order, AnOldBacklogDoesNotDelayANewShortJob) {
   submit_many(30, kHourS, {.isolated = true});
   lab.run_for(20.5 * kHourS, 600);

@@ -13,21 +13,22 @@ void set_priority(CUstream stream, int priority) {
 
 }  // namespace
 
-int raised(int priority) {
+int raised(int priority, int lead) {
   int highest = 0;
   DRIVER(cuCtxGetStreamPriorityRange)(nullptr, &highest);
-  return std::max(highest, priority - kRaisedSteps);
+  return std::max(highest, priority - kRaisedSteps - lead);
 }
 
-void StreamPriorities::raise(CUstream stream, CUcontext primary) {
+void StreamPriorities::raise(CUstream stream, int lead, CUcontext primary) {
   if (current_context() != primary) return;
   const std::lock_guard lock(mutex_);
   int own = 0;
   if (has_seen(stream) || DRIVER(cuStreamGetPriority)(stream, &own) != CUDA_SUCCESS) return;
-  set_priority(stream, raised(own));
+  set_priority(stream, raised(own, lead));
   Raised& entry = raised_.at(count_++);
   entry.own = own;
   entry.stream = stream;
+  lead_ = lead;
   primary_ = primary;
 }
 

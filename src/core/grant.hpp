@@ -22,15 +22,12 @@ enum class Measure : std::uint8_t {
   curves,    // the same on a quarter of the card, to learn what limits each kernel
 };
 
-inline constexpr int kMostLead = 2;
-
 // One word with no padding, so that a launch reads it in one load and compares it in one instruction.
 struct alignas(8) Grant {
   SmRange sms;
   Pacing pacing = Pacing::none;
-  Measure measure : 4 = Measure::launches;
+  Measure measure : 6 = Measure::launches;
   bool has_priority : 1 = false;  // its kernels get free SMs before other jobs' do
-  std::uint8_t lead : 2 = 0;      // steps of priority beyond that, up to kMostLead; they do not reach a graph
   bool held : 1 = false;          // launches wait, at the longest until JobBlock::hold_until_ns
   std::uint32_t epoch = 0;        // changes with every new grant
 

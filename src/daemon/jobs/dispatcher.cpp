@@ -264,8 +264,7 @@ void Dispatcher::hold_or_release(Job& job, const Verdict& verdict, const OrderJo
   const bool was_paused = std::exchange(job.paused, verdict.action == Action::pause);
   job.card.memory.set_standing(job.id(), {job.paused, job.record.suspended, verdict.why == Why::first,
                                           verdict.why == Why::beside, verdict.place_on_device, verdict.is_starting});
-  job.card.scheduler.set_wishes(job.id(),
-                                {verdict.place_on_device > 0, verdict.needs_pace, verdict.fills_gaps, verdict.lead});
+  job.card.scheduler.set_wishes(job.id(), {verdict.place_on_device > 0, verdict.needs_pace, verdict.fills_gaps});
   if (job.paused) {
     job.card.scheduler.pause(job.id(), job.standing, Clock::now());
   } else {

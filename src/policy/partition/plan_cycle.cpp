@@ -192,14 +192,9 @@ void PlanCycle::give_grants(Plan plan) {
       }
     }
     const bool has_priority = given.has_priority || tenant.task.terms.role == Role::service;
-    const auto lead = static_cast<std::uint8_t>(scope_.is_ordered && has_priority ? tenant.queue.lead : 0);
-    tenant.give(Grant{.sms = given.sms,
-                      .pacing = pacing,
-                      .measure = measure,
-                      .has_priority = has_priority,
-                      .lead = lead,
-                      .held = given.held},
-                given.narrow_groups, given.sm_percent);
+    tenant.give(
+        Grant{.sms = given.sms, .pacing = pacing, .measure = measure, .has_priority = has_priority, .held = given.held},
+        given.narrow_groups, given.sm_percent);
     tenant.is_behind = scope_.is_ordered && scope_.has(id) && tenant.queue.fills_gaps;
     tenant.reason = tenant.pause || tenant.task.reason.empty() ? given.reason : tenant.task.reason;
     if (tenant.is_starved) tenant.reason = "gets nothing, since a service or a real-time job leaves no gap for it";

@@ -47,8 +47,7 @@ inline constexpr double kGapsPart = 0.15;  // the pace of a job that fills gaps,
 struct QueueWishes {
   bool may_pause = false;   // so nobody minds if it is held for a little longer
   bool needs_pace = false;  // alone, to know how much work the job is
-  bool fills_gaps = false;  // these two as in Verdict
-  int lead = 0;
+  bool fills_gaps = false;  // as in Verdict
   bool operator==(const QueueWishes&) const = default;
 };
 

@@ -138,7 +138,6 @@ struct Verdict {
   bool is_starting = false;     // and known to be as long as its place says
   bool needs_pace = false;      // alone; not in a sweep of many, whose jobs are taken to be alike
   bool fills_gaps = false;      // it runs, but behind the kernels of earlier jobs
-  int lead = 0;                 // as in Grant, over the others of its sweep that go first
   DeviceSet devices;            // where it starts or is
   std::uint64_t allowance = 0;  // of the card's memory, contexts included; see allowance.hpp
   bool stops = false;           // its processes, for want of host memory

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <functional>
+#include <span>
 
-#include "core/grant.hpp"
 #include "core/those.hpp"
 #include "policy/queue/allowance.hpp"
 #include "policy/queue/width.hpp"
@@ -25,15 +25,6 @@ bool are_undecided(const Claim& first, const Claim& other) {
          other.job->estimate.remaining_s < kMuchOlder * std::max(first.job->estimate.remaining_s, first.job->work_s);
 }
 
-// Those ahead are in order too, as far as the card's few priorities allow, so that they end one after another.
-void put_in_order(const Line& likes, std::size_t ahead) {
-  for (std::size_t place = 0; place < likes.size(); ++place) {
-    Verdict& verdict = *likes[place]->verdict;
-    verdict.fills_gaps = place >= ahead;
-    if (place < ahead) verdict.lead = kMostLead - static_cast<int>((kMostLead + 1) * place / ahead);
-  }
-}
-
 // A sweep competes through its first job, which then brings as many of the rest as the card has use for.
 Line choose_by_sweep(const Card& card, const Line& line, const Line& residents, const Backlog& backlog,
                      Company& company, Widths& widths) {
@@ -52,7 +43,7 @@ Line choose_by_sweep(const Card& card, const Line& line, const Line& residents, 
     const Line active = those(of_sweep(residents, first->sweep),
                               [](const Claim* claim) { return claim->job->has_started() && claim->is_active; });
     const Places places = places_for(widths, likes, active.size() + static_cast<std::size_t>(to_come));
-    if (places.ahead < likes.size()) put_in_order(likes, places.ahead);
+    for (const Claim* later : std::span(likes).subspan(places.ahead)) later->verdict->fills_gaps = true;
     likes.resize(places.running);
     chosen.insert(chosen.end(), likes.begin(), likes.end());
   }

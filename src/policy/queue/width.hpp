@@ -1,9 +1,9 @@
 // A sweep's width: how many of its jobs keep a card nearly full.
 //
-// Its jobs end soonest if that many go first, in order, as many again fill their gaps, and the rest are paused. The
-// number on the host at an average moment is what the present pace needs, and a few more cover chance. But jobs of
-// small kernels wait for the GPU without filling it. So the pace is measured with and without pauses, and the width
-// grows if work was lost.
+// Its jobs end soonest if that many go first, as many again fill their gaps, and the rest are paused. The number on the
+// host at an average moment is what the present pace needs, and a few more cover chance. But jobs of small kernels wait
+// for the GPU without filling it. So the pace is measured with and without pauses, and the width grows if work was
+// lost.
 #pragma once
 
 #include "policy/queue/claims.hpp"

@@ -121,7 +121,7 @@ CUresult launch_on_grant(ProcessState& process, const Call& call, const Launch& 
   // A shadow stream would keep the priority that its original had when it was made.
   // NOLINTNEXTLINE(readability-static-accessed-through-instance)
   const bool overtakes = grant.has_priority && !process.is_confined(grant) && launch.may_overtake();
-  process.priorities.prepare(launch.stream(), overtakes, grant.lead, primary);
+  process.priorities.prepare(launch.stream(), overtakes, primary);
 
   PartitionPool::Answer share;
   if (process.is_confined(grant)) {
@@ -174,7 +174,7 @@ CUresult launch_on_grant(ProcessState& process, const Call& call, const Launch& 
   if (is_measured && RARELY(process.progress.is_backlogged() || process.pool.has_captures())) return std::nullopt;
   const KernelLaunch launch(call, process.catalog);
   if (RARELY(grant.has_priority) && !process.is_confined(grant)) {
-    process.priorities.prepare(launch.stream(), launch.may_overtake(), grant.lead, process.router.primary());
+    process.priorities.prepare(launch.stream(), launch.may_overtake(), process.router.primary());
     // Another thread may have restored the streams for a new grant meanwhile, and no later launch would.
     if (RARELY(process.link->grant().epoch != grant.epoch)) process.priorities.restore();
   }

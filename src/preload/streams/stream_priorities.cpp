@@ -13,22 +13,21 @@ void set_priority(CUstream stream, int priority) {
 
 }  // namespace
 
-int raised(int priority, int lead) {
+int raised(int priority) {
   int highest = 0;
   DRIVER(cuCtxGetStreamPriorityRange)(nullptr, &highest);
-  return std::max(highest, priority - kRaisedSteps - lead);
+  return std::max(highest, priority - kRaisedSteps);
 }
 
-void StreamPriorities::raise(CUstream stream, int lead, CUcontext primary) {
+void StreamPriorities::raise(CUstream stream, CUcontext primary) {
   if (current_context() != primary) return;
   const std::lock_guard lock(mutex_);
   int own = 0;
   if (has_seen(stream) || DRIVER(cuStreamGetPriority)(stream, &own) != CUDA_SUCCESS) return;
-  set_priority(stream, raised(own, lead));
+  set_priority(stream, raised(own));
   Raised& entry = raised_.at(count_++);
   entry.own = own;
   entry.stream = stream;
-  lead_ = lead;
   primary_ = primary;
 }
 

@@ -12,16 +12,16 @@
 namespace cotenant::preload {
 
 // What a grant with priority makes of one of the program's own.
-[[nodiscard]] int raised(int priority, int lead = 0);
+[[nodiscard]] int raised(int priority);
 
 class StreamPriorities {
  public:
   explicit StreamPriorities(const PartitionPool& pool) : pool_(pool) {}
 
   // Before each launch.
-  void prepare(CUstream stream, bool may_overtake, int lead, CUcontext primary) {
-    if (count_ != 0 && (!may_overtake || lead != lead_)) restore();
-    if (may_overtake && !has_seen(stream)) raise(stream, lead, primary);
+  void prepare(CUstream stream, bool may_overtake, CUcontext primary) {
+    if (may_overtake && !has_seen(stream)) raise(stream, primary);
+    if (!may_overtake && count_ != 0) restore();
   }
   // Also before the program changes or destroys a stream, and before a capture, which would keep our priority.
   [[gnu::noinline]] void restore();
@@ -38,13 +38,12 @@ class StreamPriorities {
     return std::ranges::any_of(raised_, is_it) || stream == CU_STREAM_PER_THREAD || count_ == raised_.size() ||
            pool_.has_captures();
   }
-  [[gnu::noinline]] void raise(CUstream stream, int lead, CUcontext primary);
+  [[gnu::noinline]] void raise(CUstream stream, CUcontext primary);
 
   const PartitionPool& pool_;
   std::mutex mutex_;
   std::array<Raised, 8> raised_;
   std::atomic<std::size_t> count_;
-  std::atomic<int> lead_;
   CUcontext primary_ = nullptr;
 };
 

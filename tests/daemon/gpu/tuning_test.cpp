@@ -106,11 +106,10 @@ TEST_F(Tuning, CountsTheWorkOfEachQueuedJobInACrowdThatSharesUnevenly) {
 TEST_F(Tuning, GivesPriorityInTheQueuesOrderAndTriesNothingElseMeanwhile) {
   for (JobId id = 1; id <= 3; ++id) {
     arrive(id == 3 ? kCopying : kArithmetic);
-    scheduler.set_wishes(id, {.may_pause = true, .fills_gaps = id == 2, .lead = id == 1 ? 2 : 0});
+    scheduler.set_wishes(id, {.may_pause = true, .fills_gaps = id == 2});
   }
   EXPECT_FALSE(run_until([&] { return !jobs[2]->grant().sms.is_whole_card() || jobs[1]->grant().has_priority; }, 5s));
   EXPECT_TRUE(jobs[0]->grant().has_priority && jobs[2]->grant().has_priority);
-  EXPECT_EQ(jobs[0]->grant().lead - jobs[2]->grant().lead, 2);
   EXPECT_TRUE(scheduler.tenant(2).is_behind);
 
   scheduler.set_wishes(3, {});  // a job in the foreground

@@ -97,15 +97,6 @@ TEST_F(Order, PartnersOnlyFillTheGapsOfAJobThatIsKnownToEndSoon) {
   EXPECT_FALSE(lab.verdicts[1].fills_gaps || lab.verdicts[2].fills_gaps);
 }
 
-TEST_F(Order, TheJobsOfASweepThatGoFirstAreInOrderAmongThemselves) {
-  lab.pair_speed = 0.98;
-  submit_many(6, kHourS);
-  lab.run_for(60);
-  EXPECT_GT(lab.verdicts[1].lead, lab.verdicts[2].lead);
-  EXPECT_FALSE(lab.verdicts[2].fills_gaps);
-  EXPECT_TRUE(lab.verdicts[6].fills_gaps);
-}
-
 TEST_F(Order, AShareWaitsOnlyForItsOwnUsersSharesAndOnlyIfTheyExceedTheCard) {
   lab.submit(kHourS, {.user = 2, .need = SmNeed{132, 132}});
   for (const int sms : {93, 40, 8}) lab.submit(kHourS, {.user = 1, .need = SmNeed{sms, sms}});  // 70% and 30%

@@ -8,10 +8,9 @@ namespace {
 
 class PreloadedPriorityAlone : public testing::Test {
  protected:
-  static void favour(bool has_priority, std::uint8_t lead = 0) {
+  static void favour(bool has_priority) {
     cotenant::Grant grant = job().block().grant;
     grant.has_priority = has_priority;
-    grant.lead = lead;
     ++grant.epoch;
     job().block().grant = grant;
   }
@@ -40,15 +39,6 @@ TEST_F(PreloadedPriorityAlone, RaisesEachStreamThatLaunchesInItsOwnOrderAndThenR
   launch(own);
   EXPECT_EQ(priority_of(own), -1);
   EXPECT_EQ(priority_of(nullptr), 0);
-}
-
-TEST_F(PreloadedPriorityAlone, FollowsALeadAsItChanges) {
-  for (const std::uint8_t lead : {2, 0, 1}) {
-    favour(true, lead);
-    for (CUstream stream : {own, CUstream()}) launch(stream);
-    EXPECT_EQ(priority_of(own), -3 - lead);
-    EXPECT_EQ(priority_of(nullptr), -2 - lead);
-  }
 }
 
 TEST_F(PreloadedPriorityAlone, IsNotGivenToAKernelWhoseBlocksMayWaitForEachOther) {

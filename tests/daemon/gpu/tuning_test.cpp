@@ -234,6 +234,8 @@ TEST_F(Tuning, AsksAJobThatIsBoundByTheHostOnlyForItsSteps) {
   small.host_part = 0.8;
   ASSERT_TRUE(run_until([&] { return small.grant().measure == Measure::steps; }, 1s));
   EXPECT_EQ(trainer.grant().measure, Measure::progress);
+  ASSERT_TRUE(run_until([&] { return small.grant().measure == Measure::launches; }, 10s));
+  EXPECT_EQ(trainer.grant().measure, Measure::steps) << "while the search rests";
 }
 
 TEST_F(Tuning, IsNotMovedByNoise) {

@@ -77,6 +77,18 @@ TEST_F(Order, JobsInSeveralDomainsWaitOnlyOnceThoseThatRunKeepTheGpuBusy) {
   }
 }
 
+TEST_F(Order, IdleTimeBetweenDomainsGoesToTheShortestJobThatWaits) {
+  lab.pair_speed = 0.3;
+  lab.submit(100, {.family = 1, .gpu_part = 0.5});
+  lab.submit(200, {.family = 2});
+  lab.submit(300, {.family = 3, .isolated = true, .gpu_part = 0.5});
+  lab.submit(400, {.family = 4});
+  for (OrderJob& job : lab.snapshot.jobs) job.devices = DeviceSet(1);
+  lab.run_for(30);
+  EXPECT_TRUE(lab.runs(1) && lab.runs(2) && lab.runs(3));
+  EXPECT_FALSE(lab.runs(4));
+}
+
 TEST_F(Order, PartnersOnlyFillTheGapsOfAJobThatIsKnownToEndSoon) {
   lab.pair_speed = 0.8;
   lab.submit(12, {.family = 1});

@@ -177,6 +177,21 @@ TEST_P(MidSizeGrids, AreNarrowedIfTheirCodeShowsNoBarrier) {
   EXPECT_EQ(fallbacks(), 0);
 }
 
+TEST_P(MidSizeGrids, AreJudgedAlikeIfTheirFunctionIsAskedForBeforeEachLaunch) {
+  const auto function_of = [](CUfunction kernel) {
+    CUfunction function = nullptr;
+    check(cuKernelGetFunction(&function, reinterpret_cast<CUkernel>(kernel)));
+    return function;
+  };
+  CUfunction harmless = gpu.library_kernel("count_sms", GetParam());
+  CUfunction waiting = gpu.library_kernel("meet_by_volatile", GetParam());
+  for (int round = 1; round <= 3; ++round) {
+    gpu.count_sms(gpu.card_sms(), function_of(harmless)).launch(stream);
+    Call(function_of(waiting), gpu.card_sms(), kBlockThreads, {gpu.device(), gpu.device()}).launch(stream);
+    EXPECT_EQ(fallbacks(), if_preloaded(round));
+  }
+}
+
 TEST_P(MidSizeGrids, AreTheOnlyOnesWhoseCodeMatters) {
   CUfunction kernel = gpu.function("count_sms", GetParam());
   for (const int blocks : {gpu.sms(kSmall) + 4, 4 * gpu.card_sms()}) {

@@ -132,8 +132,8 @@ void PlanCycle::replan() {
     scope.auto_sized.push_back(job.id);
     scope.is_ordered |= tenants.at(job.id).queue.fills_gaps;
   }
-  // Priority is kept for services, and does not reach a share. A job that the queue has not
-  // put in order needs the search, for its floor.
+  // Priority is kept for services, and does not reach a share. A job that the queue has not put in order needs the
+  // search, for its floor.
   const auto is_in_order = [this](JobId id) {
     return tenants.at(id).queue.may_pause && !tenants.at(id).queue.needs_pace;
   };
@@ -162,6 +162,19 @@ Choice PlanCycle::in_queues_order() const {
   return choice;
 }
 
+Measure PlanCycle::measure_for(const Tenant& tenant, bool has_company, bool follows_phases) const {
+  const bool is_searched = may_tune() && scope_.has(tenant.id);
+  const bool is_beside_urgent = surroundings_.urgent_jobs > 0;
+  const bool rests = may_tune() && tuner_->is_resting() && !follows_phases;
+  const bool is_governed = economy_ || surroundings_.is_paced;
+  const bool is_watched = (has_company && (!rests || tenant.is_gpu_bound())) || tenant.timed_alone || is_governed;
+  if (!is_watched || (is_beside_urgent && !is_searched)) return Measure::launches;
+  if (scope_.is_ordered && !is_governed) return Measure::steps;
+  if (!is_searched || is_beside_urgent || follows_phases) return Measure::progress;
+  // Each mark takes the time of a job that is bound by the host, and it has no queued work for marks to follow.
+  return rests || tenant.gpu_bound_part < kSeldomAheadOfGpu ? Measure::steps : Measure::progress;
+}
+
 void PlanCycle::give_grants(Plan plan) {
   const auto active =
       std::ranges::count_if(tenants, [](const auto& entry) { return entry.second.activity != Activity::idle; });
@@ -169,16 +182,7 @@ void PlanCycle::give_grants(Plan plan) {
   for (auto& [id, tenant] : tenants) {
     Assignment& given = *assignment++;
     const bool has_company = active > (tenant.activity == Activity::idle ? 0 : 1);
-    const bool rests = may_tune() && tuner_->is_resting() && given.narrow_groups == 0;
-    const bool is_watched =
-        (has_company && (!rests || tenant.is_gpu_bound())) || tenant.timed_alone || economy_ || surroundings_.is_paced;
-    const bool may_be_watched = surroundings_.urgent_jobs == 0 || (may_tune() && scope_.has(id));
-    Measure measure = is_watched && may_be_watched ? Measure::progress : Measure::launches;
-    // Each mark takes the time of a job that is bound by the host, and it has no queued work for marks to follow.
-    const bool needs_only_steps = may_tune() && scope_.has(id) && surroundings_.urgent_jobs == 0 &&
-                                  given.narrow_groups == 0 && (rests || tenant.gpu_bound_part < kSeldomAheadOfGpu);
-    const bool is_only_ordered = scope_.is_ordered && !economy_ && !surroundings_.is_paced;
-    if (measure == Measure::progress && (needs_only_steps || is_only_ordered)) measure = Measure::steps;
+    Measure measure = measure_for(tenant, has_company, given.narrow_groups != 0);
     if (tuner_ != nullptr && tuner_->hold() && scope_.has(id)) tuner_->hold()->amend(card_, tenant, given, measure);
     Pacing pacing = surroundings_.urgent_jobs > 0 ? Pacing::turns
                     : given.narrow_groups != 0    ? Pacing::phases
@@ -206,7 +210,8 @@ void PlanCycle::give_grants(Plan plan) {
 
 // It loses only while it waits for the GPU, and only to the jobs that want the GPU just then.
 double PlanCycle::speed_in_gaps(const Tenant& tenant) const {
-  if (!tenant.is_pressing || tenant.sample.is_waiting) return tenant.sample.is_waiting ? 0 : 1;
+  if (tenant.sample.is_waiting) return 0;
+  if (!tenant.is_pressing) return 1;
   double weights = 0;
   for (const auto& [id, job] : tenants) weights += job.is_ahead_of_gpu() && !job.sample.is_waiting ? weight_of(job) : 0;
   return kGapsPart / weights / static_cast<double>(tenant.domains_in_turn);

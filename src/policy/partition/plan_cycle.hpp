@@ -73,6 +73,7 @@ class PlanCycle {
   void enter(SearchScope scope);
   void time_lone_job(Tenant& tenant, bool is_lone, Moment now);
   [[nodiscard]] Choice in_queues_order() const;
+  [[nodiscard]] Measure measure_for(const Tenant& tenant, bool has_company, bool follows_phases) const;
   void give_grants(Plan plan);
   // As measured, or else as the model has it.
   [[nodiscard]] double present_speed(const Tenant& tenant) const;

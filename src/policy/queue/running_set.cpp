@@ -80,7 +80,9 @@ void choose_running(const Card& card, const Line& residents, const Backlog& back
     return !is_among(chosen, claim) && (none_would_gain || fills_idle_time(chosen, *claim));
   };
   // From the front each time, since one that joins from another domain may let an earlier one in.
-  for (auto next = line.end(); (next = std::ranges::find_if(line, may_join)) != line.end();) chosen.push_back(*next);
+  for (auto next = std::ranges::find_if(line, may_join); next != line.end();
+       next = std::ranges::find_if(line, may_join))
+    chosen.push_back(*next);
   if (line.size() == jobs.size()) put_first_ahead(chosen, residents);
   for (const Claim* claim : jobs) {
     Verdict& verdict = *claim->verdict;

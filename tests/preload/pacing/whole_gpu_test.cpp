@@ -29,6 +29,8 @@ TEST(RunningTime, LeavesOutUsualWaitsForAWhileAfterItWasTimedAlone) {
   for (const auto elapsed : {2ms, 6ms, 90ms, 6ms, 6ms, 6ms, 6ms, 6ms}) time.judge(elapsed, 1100ms, kQuarter);
   EXPECT_EQ(time.judge(8ms, 2s, kQuarter).running, 1ms);
   EXPECT_GT(time.judge(8ms, 2s, kQuarter).waiting, 3ms);
+  for (int launch = 0; launch < 60; ++launch) time.judge(4ms, 2s, kQuarter);
+  EXPECT_EQ(std::chrono::round<std::chrono::microseconds>(time.judge(4ms, 2s, kQuarter).waiting), 3ms);
   for (int launch = 0; launch < 100; ++launch)
     EXPECT_EQ(time.judge(30ms, 2s, kQuarter).running, 22ms) << "other arguments";
   EXPECT_GT(time.judge(30ms, 20s, kQuarter).running, 25ms);
